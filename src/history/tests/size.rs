@@ -1,0 +1,69 @@
+//! Stored sizes, with every header. `--nocapture` prints them.
+
+use super::*;
+
+/// Counted against the 3,000 marks of the window, though up to a slice more are stored.
+fn reference_bits_a_mark() -> f64 {
+    let mut rng = Rng::with_seed(1);
+    let mut user = User::new(1, reference());
+    user.read(&random_posts(&mut rng, 6_000), 60 * DAY, 1);
+    let sizes = (0..375).map(|_| {
+        user.read(&random_posts(&mut rng, 1), 30 * DAY / 3_000, 1);
+        user.stored_bytes()
+    });
+    8.0 * sizes.sum::<usize>() as f64 / 375.0 / 3_000.0
+}
+
+#[test]
+fn the_reference_user_takes_at_most_28_bits_a_mark() {
+    let bits = reference_bits_a_mark();
+    println!("reference user: {bits:.1} bits a mark");
+    assert!(bits <= 28.0, "{bits}");
+}
+
+#[test]
+fn a_shuffled_backfill_ends_within_15_percent_of_that() {
+    let mut rng = Rng::with_seed(2);
+    let mut user = User::new(2, reference());
+    // Halfway through a slice, where the open list has its average length.
+    user.advance_to(START.plus(30 * DAY / 16));
+    let mut ages: Vec<_> = (0..3_000).map(|n| (30 * DAY - 3 * HOUR) * n / 3_000).collect();
+    rng.shuffle(&mut ages);
+    for age in ages {
+        user.mark(&random_posts(&mut rng, 1), Some(user.now.minus(age)));
+    }
+    user.advance_to(user.now.plus(2 * HOUR));
+    let bits = 8.0 * user.stored_bytes() as f64 / 3_000.0;
+    println!("shuffled backfill: {bits:.1} bits a mark");
+    assert_eq!(user.summary().marks(), 3_000);
+    assert!(bits <= 1.15 * reference_bits_a_mark(), "{bits}");
+}
+
+#[test]
+fn a_burst_of_100_000_in_one_slice_takes_at_most_48_bits_a_mark() {
+    for a_call in [10, 1_000, 50_000] {
+        let mut user = User::new(3, reference());
+        user.read(&random_posts(&mut Rng::with_seed(3), 100_000), DAY, a_call);
+        let bits = 8.0 * user.stored_bytes() as f64 / 100_000.0;
+        println!("100,000 marks in one slice, {a_call} a call: {bits:.1} bits a mark");
+        assert_eq!(user.summary().slices.len(), 1);
+        assert!(bits <= 48.0, "{bits}");
+    }
+}
+
+#[test]
+fn five_marks_take_at_most_96_bytes() {
+    let mut user = User::new(4, reference());
+    user.mark(&random_posts(&mut Rng::with_seed(4), 5), None);
+    println!("5 marks: {} bytes", user.stored_bytes());
+    assert!(user.stored_bytes() <= 96);
+}
+
+#[test]
+fn an_exact_namespace_never_seals_and_keeps_its_hot_part_small() {
+    let mut user = User::new(5, Namespace { exact: true, ..reference() });
+    user.read(&random_posts(&mut Rng::with_seed(5), 20_000), 20 * DAY, 100);
+    assert_eq!((user.summary().marks(), user.summary().sealed_marks()), (20_000, 0));
+    let (_, encoded) = Record::absent(Salt(5)).succeed(user.history);
+    assert!(encoded.hot.len() < 9_000, "{}", encoded.hot.len());
+}

@@ -1,0 +1,75 @@
+//! Points in time and window lengths.
+
+use std::time::Duration;
+
+/// Microseconds since the Unix epoch. Arithmetic saturates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Time(pub i64);
+
+impl Time {
+    pub fn plus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_add(micros(duration)))
+    }
+
+    pub fn minus(self, duration: Duration) -> Self {
+        Self(self.0.saturating_sub(micros(duration)))
+    }
+
+    /// Zero if `earlier` is not.
+    pub fn since(self, earlier: Self) -> Duration {
+        Duration::from_micros(self.max(earlier).0.abs_diff(earlier.0))
+    }
+}
+
+fn micros(duration: Duration) -> i64 {
+    duration.as_micros().try_into().unwrap_or(i64::MAX)
+}
+
+/// How long a mark lasts, in whole seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Window(u32);
+
+impl Window {
+    const MAX_SECONDS: u32 = 3_660 * 86_400;
+
+    /// `None` outside 1 second to 3,660 days.
+    pub fn from_seconds(seconds: u32) -> Option<Self> {
+        (1..=Self::MAX_SECONDS).contains(&seconds).then_some(Self(seconds))
+    }
+
+    pub fn seconds(self) -> u32 {
+        self.0
+    }
+
+    pub fn duration(self) -> Duration {
+        Duration::from_secs(self.0.into())
+    }
+
+    /// The last moment at which something that happened at `time` is inside the window.
+    pub fn after(self, time: Time) -> Time {
+        time.plus(self.duration())
+    }
+}
+
+impl std::str::FromStr for Window {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let duration = humantime::parse_duration(text)
+            .map_err(|error| format!("{error}; write a duration such as 30d, 12h or 90m"))?;
+        u32::try_from(duration.as_secs())
+            .ok()
+            .filter(|_| duration.subsec_nanos() == 0)
+            .and_then(Self::from_seconds)
+            .ok_or_else(|| "a window is whole seconds, from 1s to 3660d".to_owned())
+    }
+}
+
+impl std::fmt::Display for Window {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let units = [(86_400, 'd'), (3_600, 'h'), (60, 'm')];
+        let (size, unit) =
+            units.into_iter().find(|(size, _)| self.0.is_multiple_of(*size)).unwrap_or((1, 's'));
+        write!(f, "{}{unit}", self.0 / size)
+    }
+}
