@@ -1,0 +1,180 @@
+//! The backup file. `docs/format.md` gives the layout.
+
+use std::io::{self, BufReader, ErrorKind, Read, Write};
+
+use crate::engine::costly::CostlyLists;
+use crate::engine::keys;
+use crate::history::{FORMAT, Record, RecordError, Time};
+use crate::store::Key;
+
+const MAGIC: &[u8; 14] = b"unseen backup\n";
+const ENTRY: u8 = 1;
+const END: u8 = 0;
+
+/// Well above the largest part that the limit on a user's marks allows.
+const LARGEST_PART: u32 = 64 << 20;
+
+/// Hashes and Bloom bits hardly compress, so a higher level only costs time.
+const ZSTD_LEVEL: i32 = 1;
+
+#[derive(Debug, thiserror::Error)]
+pub enum BackupError {
+    #[error("it is not an unseen backup")]
+    NotABackup,
+    #[error(
+        "it was written by a newer version of unseen (format {0}; this one reads format {FORMAT}). Use that version"
+    )]
+    Newer(u8),
+    #[error("it is cut off. Copy or export it again")]
+    CutOff,
+    #[error("it is damaged ({0}). Copy or export it again")]
+    Damaged(String),
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+impl From<io::Error> for BackupError {
+    fn from(error: io::Error) -> Self {
+        match (error.kind(), error.raw_os_error()) {
+            (ErrorKind::UnexpectedEof, _) => Self::CutOff,
+            (_, Some(_)) => Self::Io(error),
+            (_, None) => Self::Damaged(error.to_string()),
+        }
+    }
+}
+
+/// One stored record that is known to decode.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Entry {
+    pub key: Key,
+    pub hot: Vec<u8>,
+    pub cold: Vec<u8>,
+    /// `None` is for good.
+    pub needed_until: Option<Time>,
+}
+
+impl Entry {
+    pub fn new(key: Key, hot: Vec<u8>, cold: Vec<u8>) -> Result<Self, RecordError> {
+        let needed_until = match key {
+            keys::COSTLY_POSTS => CostlyLists::decode(&hot).map(|_| None)?,
+            _ if keys::is_user(key) => {
+                let record = Record::decode(keys::salt(key), &hot, &cold)?;
+                Some(record.history.needed_until().unwrap_or(Time(i64::MIN)))
+            }
+            _ => return Err(RecordError::Damaged("its key is reserved")),
+        };
+        Ok(Self { key, hot, cold, needed_until })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Totals {
+    pub records: u64,
+    /// Records that the export could not read, and left out.
+    pub damaged: u64,
+}
+
+/// Makes a backup piece by piece.
+pub struct Writer {
+    encoder: zstd::Encoder<'static, Vec<u8>>,
+    totals: Totals,
+}
+
+impl Writer {
+    pub fn new() -> io::Result<Self> {
+        let mut encoder = zstd::Encoder::new([&MAGIC[..], &[FORMAT]].concat(), ZSTD_LEVEL)?;
+        encoder.include_checksum(true)?;
+        Ok(Self { encoder, totals: Totals::default() })
+    }
+
+    pub fn add(&mut self, entry: &Entry) -> io::Result<()> {
+        self.totals.records += 1;
+        self.encoder.write_all(&[ENTRY])?;
+        self.encoder.write_all(&entry.key.0)?;
+        for part in [&entry.hot, &entry.cold] {
+            self.encoder.write_all(&(part.len() as u32).to_le_bytes())?;
+            self.encoder.write_all(part)?;
+        }
+        Ok(())
+    }
+
+    pub fn count_damaged(&mut self) {
+        self.totals.damaged += 1;
+    }
+
+    /// The bytes of the file that are ready.
+    pub fn take_output(&mut self) -> Vec<u8> {
+        std::mem::take(self.encoder.get_mut())
+    }
+
+    /// The rest of the file.
+    pub fn finish(mut self) -> io::Result<Vec<u8>> {
+        let Totals { records, damaged } = self.totals;
+        self.encoder.write_all(&[&[END][..], &records.to_le_bytes(), &damaged.to_le_bytes()].concat())?;
+        self.encoder.finish()
+    }
+}
+
+/// Reads a backup, one record in memory at a time.
+pub struct Reader<R: Read> {
+    decoder: BufReader<zstd::Decoder<'static, BufReader<R>>>,
+    totals: Totals,
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(mut file: R) -> Result<Self, BackupError> {
+        let mut header = Vec::new();
+        file.by_ref().take(MAGIC.len() as u64 + 1).read_to_end(&mut header)?;
+        match header.strip_prefix(MAGIC) {
+            Some([FORMAT]) => {}
+            Some(&[format]) if format > FORMAT => return Err(BackupError::Newer(format)),
+            _ if MAGIC.starts_with(&header) => return Err(BackupError::CutOff),
+            _ => return Err(BackupError::NotABackup),
+        }
+        Ok(Self { decoder: BufReader::new(zstd::Decoder::new(file)?), totals: Totals::default() })
+    }
+
+    /// Reads to the end. Only then is the whole file known to be sound.
+    pub fn verify(mut self) -> Result<Totals, BackupError> {
+        while self.next_entry()?.is_some() {}
+        Ok(self.totals)
+    }
+
+    /// `None` once the end has been reached and checked.
+    pub fn next_entry(&mut self) -> Result<Option<Entry>, BackupError> {
+        match self.bytes()? {
+            [ENTRY] => {
+                self.totals.records += 1;
+                let entry = Entry::new(Key(self.bytes()?), self.part()?, self.part()?);
+                let number = self.totals.records;
+                entry.map(Some).map_err(|error| BackupError::Damaged(format!("record {number} {error}")))
+            }
+            [END] => {
+                let records = u64::from_le_bytes(self.bytes()?);
+                self.totals.damaged = u64::from_le_bytes(self.bytes()?);
+                // Reading past the end is what makes zstd compare its checksum.
+                if records != self.totals.records || self.decoder.read(&mut [0])? != 0 {
+                    return Err(BackupError::Damaged("its end does not match its content".to_owned()));
+                }
+                Ok(None)
+            }
+            _ => Err(BackupError::Damaged("an entry of no known kind".to_owned())),
+        }
+    }
+
+    fn bytes<const N: usize>(&mut self) -> io::Result<[u8; N]> {
+        let mut bytes = [0; N];
+        self.decoder.read_exact(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    fn part(&mut self) -> Result<Vec<u8>, BackupError> {
+        let len = u32::from_le_bytes(self.bytes()?);
+        if len > LARGEST_PART {
+            return Err(BackupError::Damaged(format!("a record of {len} bytes")));
+        }
+        let mut part = vec![0; len as usize];
+        self.decoder.read_exact(&mut part)?;
+        Ok(part)
+    }
+}

@@ -1,0 +1,121 @@
+//! The promises about windows, settings, clocks and erasure, at their edges.
+
+use super::*;
+
+const TICK: Duration = Duration::from_micros(1);
+
+fn month() -> Vec<Namespace> {
+    vec![namespace("default", "30d")]
+}
+
+#[tokio::test]
+async fn a_post_is_hidden_for_the_window_and_at_most_one_slice_more() {
+    let rig = Rig::new(month()).await;
+    let slice = 30 * DAY / 8;
+    rig.mark("ann", "", &posts([1]), None).await;
+    rig.wait(slice - TICK);
+    rig.mark("ann", "", &posts([2]), None).await;
+    rig.mark("ann", "", &posts([2]), Some(START.minus(DAY))).await;
+
+    rig.wait(30 * DAY);
+    rig.sweep().await;
+    assert_eq!(rig.unseen("ann", "", &posts([2])).await, 0, "an earlier mark shortened the window");
+    rig.wait(TICK);
+    assert_eq!(rig.unseen("ann", "", &posts([1, 2])).await, 2);
+}
+
+#[tokio::test]
+async fn the_sweep_seals_quiet_slices_then_removes_the_record() {
+    let rig = Rig::new(month()).await;
+    let sealed = async || rig.engine.describe("ann").await.unwrap().namespaces[0].1.sealed_marks();
+    rig.wait(10 * DAY);
+    rig.mark("ann", "", &posts(0..500), Some(START)).await;
+    rig.mark("ann", "", &posts(500..600), None).await;
+    rig.wait(59 * MINUTE);
+    let before = rig.sweep().await;
+    assert_eq!(sealed().await, 0, "the backfill may still be going on");
+    rig.wait(MINUTE);
+    let after = rig.sweep().await;
+    assert_eq!(sealed().await, 500, "the running slice stays open");
+    assert!(after.bytes < before.bytes * 2 / 3);
+    assert_eq!(after.bytes, rig.engine.describe("ann").await.unwrap().stored_bytes as u64);
+
+    rig.wait(30 * DAY);
+    assert_eq!(rig.sweep().await.users, 0);
+    assert_eq!(rig.engine.describe("ann").await.unwrap().stored_bytes, 0);
+    assert!(rig.engine.0.records.store.scan(Default::default()).await.unwrap().records.is_empty());
+}
+
+#[tokio::test]
+async fn a_wrong_config_destroys_nothing() {
+    let right = vec![namespace("default", "30d"), Namespace { exact: true, ..namespace("dismissed", "30d") }];
+    let rig = Rig::new(right.clone()).await;
+    rig.mark("ann", "", &posts(0..100), None).await;
+    rig.mark("ann", "dismissed", &posts(0..100), None).await;
+
+    let rig = rig.restart_with(vec![namespace("default", "1h")]).await;
+    rig.wait(10 * DAY);
+    assert_eq!(rig.unseen("ann", "", &posts(0..100)).await, 100, "a shorter window takes effect at once");
+    rig.mark("ann", "", &posts([100]), None).await;
+    rig.sweep().await;
+
+    let rig = rig.restart_with(right).await;
+    assert_eq!(rig.unseen("ann", "", &posts(0..100)).await, 0);
+    let hits = rig.engine.check("ann", &["dismissed"], &posts(0..100)).await.unwrap();
+    assert!(hits.len() == 100 && hits.iter().all(|hit| hit.sighting.certain));
+    rig.wait(2 * HOUR);
+    assert_eq!(rig.unseen("ann", "", &posts([100])).await, 1, "a longer window is for new marks");
+}
+
+#[tokio::test]
+async fn an_erasure_blocks_old_marks_for_the_longest_window() {
+    let rig = Rig::new(vec![namespace("default", "1d"), namespace("long", "30d")]).await;
+    rig.mark("ann", "long", &posts(0..5_000), None).await;
+    rig.engine.forget("ann").await.unwrap();
+    assert!(rig.engine.describe("ann").await.unwrap().stored_bytes < 40);
+
+    rig.clock.set(START.minus(HOUR));
+    assert_eq!(rig.mark("ann", "", &posts([1]), None).await, Outcome::Recorded, "the clock stepped back");
+    rig.clock.set(START.plus(30 * DAY));
+    rig.sweep().await;
+    assert_eq!(rig.mark("ann", "long", &posts([2]), Some(START)).await, Outcome::Erased);
+    rig.wait(TICK);
+    assert_eq!(rig.sweep().await.users, 0);
+    assert_eq!(rig.mark("ann", "long", &posts([2]), Some(START)).await, Outcome::TooOld);
+}
+
+#[tokio::test]
+async fn a_merge_keeps_times_adds_counts_and_can_be_repeated() {
+    let shown = Namespace { max_impressions: 3.try_into().ok(), ..namespace("shown", "30d") };
+    let rig = Rig::new(vec![namespace("default", "30d"), shown]).await;
+    let impressions =
+        async |user| rig.engine.check(user, &["shown"], &posts([0])).await.unwrap()[0].sighting.impressions;
+    rig.mark("guest", "", &posts(0..5_000), None).await;
+    rig.mark("guest", "", &posts(5_000..5_100), None).await;
+    rig.wait(10 * DAY);
+    rig.mark("ann", "", &posts(10_000..15_000), None).await;
+    for user in ["guest", "guest", "ann"] {
+        rig.mark(user, "shown", &posts([0]), None).await;
+    }
+
+    let guest = rig.engine.describe("guest").await.unwrap();
+    rig.engine.merge("guest", "ann").await.unwrap();
+    let merged = rig.engine.describe("ann").await.unwrap();
+    rig.engine.merge("guest", "ann").await.unwrap();
+    assert_eq!(rig.engine.describe("ann").await.unwrap(), merged);
+    assert_eq!(rig.engine.describe("guest").await.unwrap(), guest);
+    assert_eq!(impressions("ann").await, 3);
+
+    rig.mark("guest", "shown", &posts([0]), None).await;
+    rig.engine.merge("guest", "ann").await.unwrap();
+    rig.engine.merge("ann", "guest").await.unwrap();
+    assert_eq!((impressions("ann").await, impressions("guest").await), (4, 4));
+
+    rig.engine.forget("guest").await.unwrap();
+    rig.engine.merge("ann", "guest").await.unwrap();
+    assert_eq!(rig.unseen("guest", "", &posts(0..5_100)).await, 5_100, "the merge undid an erasure");
+    rig.wait(20 * DAY);
+    assert_eq!(rig.unseen("ann", "", &posts((0..5_100).chain(10_000..15_000))).await, 0);
+    rig.wait(TICK);
+    assert!(rig.unseen("ann", "", &posts(0..5_100)).await > 5_090);
+}

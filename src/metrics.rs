@@ -1,0 +1,76 @@
+//! Every Prometheus metric. Label values are the service's own words, never a caller's.
+
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
+use prometheus_client::registry::Registry;
+
+/// The `method` and `status` of a call.
+pub type CallLabels = [(&'static str, &'static str); 2];
+
+/// From 50 µs to 13 s.
+fn seconds() -> Histogram {
+    Histogram::new(exponential_buckets(50e-6, 2.0, 19))
+}
+
+/// From 1e-7 to 0.3, two buckets a decade.
+fn rates() -> Histogram {
+    Histogram::new([1e-7, 3e-7, 1e-6, 3e-6, 1e-5, 3e-5, 1e-4, 3e-4, 1e-3, 3e-3, 0.01, 0.03, 0.1, 0.3])
+}
+
+/// Declares each metric once: its field, its name after `unseen_`, and its help text.
+macro_rules! metrics {
+    ($($name:ident: $kind:ty = $new:expr, $help:literal;)*) => {
+        pub struct Metrics {
+            $(#[doc = $help] pub $name: $kind,)*
+            registry: Registry,
+        }
+
+        impl Default for Metrics {
+            fn default() -> Self {
+                let mut registry = Registry::with_prefix("unseen");
+                $(let $name: $kind = $new;
+                registry.register(stringify!($name), $help, $name.clone());)*
+                Self { $($name,)* registry }
+            }
+        }
+    };
+}
+
+metrics! {
+    calls: Family<CallLabels, Counter> = Family::default(), "Calls answered";
+    call_duration_seconds: Family<CallLabels, Histogram, fn() -> Histogram> =
+        Family::new_with_constructor(seconds), "Time from a call's headers to its reply";
+    candidates: Counter = Counter::default(), "Candidates sent to Filter and Take";
+    candidates_dropped: Counter = Counter::default(), "Candidates dropped as seen, excluded or repeated";
+    estimated_false_positive_rate: Histogram = rates(),
+        "The chance that an unseen candidate was dropped, for each Filter and Take";
+    filters_over_rate: Counter = Counter::default(),
+        "Filters and Takes whose estimated false-positive rate was above the configured one";
+    cache_hits: Counter = Counter::default(), "Records found current in the cache";
+    cache_misses: Counter = Counter::default(), "Records read from the store";
+    cache_bytes: Gauge = Gauge::default(), "Bytes of decoded records in the cache";
+    commit_duration_seconds: Histogram = seconds(), "Time the store took to accept a write";
+    commit_conflicts: Counter = Counter::default(), "Writes tried again because another replica wrote first";
+    damaged_records: Counter = Counter::default(), "Reads of a record that could not be decoded";
+    store_up: Gauge = Gauge::default(), "Whether the store answered its last probe";
+    store_file_bytes: Gauge = Gauge::default(), "Size of sled's file";
+    stored_bytes: Gauge = Gauge::default(), "Bytes of live records at this process's last full sweep";
+    stored_users: Gauge = Gauge::default(), "Users with a record at this process's last full sweep";
+    sweep_visited_users: Gauge = Gauge::default(), "Users visited by the running sweep, or else the last";
+    sweep_rewrites: Counter = Counter::default(), "Records that a sweep sealed, trimmed or removed";
+    sweep_failures: Counter = Counter::default(), "Sweeps that ended early";
+    sweep_completed_timestamp_seconds: Gauge = Gauge::default(), "When this process last finished a sweep";
+    distinct_users: Gauge = Gauge::default(), "Distinct users this process served in the last hour";
+}
+
+impl Metrics {
+    /// The OpenMetrics text of every metric.
+    pub fn render(&self) -> String {
+        let mut text = String::new();
+        // Writing to a string does not fail.
+        _ = prometheus_client::encoding::text::encode(&mut text, &self.registry);
+        text
+    }
+}

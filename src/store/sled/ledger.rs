@@ -1,0 +1,67 @@
+//! The one file in the data directory that is not sled's.
+//!
+//! sled takes a damaged or cut log for a crash, and silently opens an earlier
+//! state, or an empty one. The ledger says how far the database had come.
+
+use std::fs::File;
+use std::io::{self, Seek, Write};
+use std::path::Path;
+
+pub const FILE_NAME: &str = "ledger";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ledger {
+    pub format: u8,
+    /// Never ahead of the counter inside the database, as it is written after that is synced.
+    pub commits: u64,
+    /// The length of sled's file at a clean stop. Zero while running.
+    pub closed_bytes: u64,
+}
+
+pub enum Found {
+    Missing,
+    Unreadable,
+    /// Nothing after the first line of another format is ours to read.
+    OtherFormat(u64),
+    Ledger(Ledger),
+}
+
+impl Ledger {
+    pub fn read(directory: &Path, format: u8) -> io::Result<Found> {
+        let bytes = match std::fs::read(directory.join(FILE_NAME)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Found::Missing),
+            result => result?,
+        };
+        let text = String::from_utf8_lossy(&bytes);
+        let mut lines = text.lines();
+        let mut next = |name: &str| lines.next()?.strip_prefix(name)?.trim().parse::<u64>().ok();
+        Ok(match (next("format"), next("commits"), next("closed_bytes")) {
+            (Some(found), ..) if found != u64::from(format) => Found::OtherFormat(found),
+            (Some(_), Some(commits), Some(closed_bytes)) => {
+                Found::Ledger(Self { format, commits, closed_bytes })
+            }
+            _ => Found::Unreadable,
+        })
+    }
+
+    /// Replaces the file durably, and returns it for [`Self::overwrite`].
+    pub fn create(&self, directory: &Path) -> io::Result<File> {
+        let draft = directory.join("ledger.new");
+        let mut file = File::create(&draft)?;
+        self.overwrite(&mut file)?;
+        file.sync_all()?;
+        std::fs::rename(draft, directory.join(FILE_NAME))?;
+        File::open(directory)?.sync_all()?;
+        Ok(file)
+    }
+
+    /// The text has a fixed length within one sector, so a power cut leaves the
+    /// old or the new one. It needs no sync: an old count is merely lenient.
+    pub fn overwrite(&self, file: &mut File) -> io::Result<()> {
+        let Self { format, commits, closed_bytes } = self;
+        file.rewind()?;
+        file.write_all(
+            format!("format {format}\ncommits {commits:020}\nclosed_bytes {closed_bytes:020}\n").as_bytes(),
+        )
+    }
+}
