@@ -1,0 +1,70 @@
+//! Service `Admin`.
+
+use std::sync::Arc;
+
+use futures_util::stream::{self, BoxStream, StreamExt};
+use tonic::{Response, Status};
+
+use super::codec::Encoded;
+use super::generated::admin_server::Admin;
+use super::{Call, Reply, reply, status, validate, wire};
+use crate::engine::Engine;
+use crate::proto;
+use crate::traffic::{MAX_TOP, Period, Tally, Traffic};
+
+pub struct Service {
+    pub engine: Engine,
+    pub traffic: Arc<Traffic>,
+}
+
+#[tonic::async_trait]
+impl Admin for Service {
+    type ExportStream = BoxStream<'static, Result<Encoded<proto::ExportResponse>, Status>>;
+
+    async fn export(&self, _: Call<proto::ExportRequest>) -> Result<Response<Self::ExportStream>, Status> {
+        let mut pieces = self.engine.export();
+        let pieces = stream::poll_fn(move |context| pieces.poll_recv(context));
+        Ok(Response::new(pieces.map(|data| Ok(Encoded::new(&proto::ExportResponse { data: data? }))).boxed()))
+    }
+
+    async fn get_traffic(&self, call: Call<proto::GetTrafficRequest>) -> Reply<proto::GetTrafficResponse> {
+        let request = call.get_ref().decode()?;
+        let limit = match request.limit as usize {
+            0 => 10,
+            limit @ ..=MAX_TOP => limit,
+            _ => return Err(status::invalid("limit", format_args!("is above {MAX_TOP}"))),
+        };
+        let traffic = self.traffic.clone();
+        let periods = tokio::task::spawn_blocking(move || traffic.periods());
+        let [last_minutes, last_hour] = periods.await.map_err(crate::engine::Error::from)?.map(|period| {
+            let Period { seconds, users, posts } = period;
+            let activity = |tally| Some(activity(tally, limit, request.include_sketches));
+            Some(proto::Period { seconds, users: activity(&users), posts: activity(&posts) })
+        });
+        reply(&proto::GetTrafficResponse { last_minutes, last_hour })
+    }
+
+    async fn set_costly_posts(
+        &self,
+        call: Call<proto::SetCostlyPostsRequest>,
+    ) -> Reply<proto::SetCostlyPostsResponse> {
+        let costly = wire::Costly::parse(&call.get_ref().0)?;
+        let namespace = validate::optional(costly.namespace, "namespace")?;
+        self.engine.set_costly(namespace, validate::costly_posts(&costly)?).await?;
+        reply(&proto::SetCostlyPostsResponse {})
+    }
+}
+
+fn activity(tally: &Tally, limit: usize, include_sketches: bool) -> proto::Activity {
+    proto::Activity {
+        total: tally.total(),
+        top: tally.top(limit).into_iter().map(|(id, count)| proto::Busy { id, count }).collect(),
+        count_error: tally.count_error(),
+        distinct: tally.distinct(),
+        distinct_error: tally.distinct_error(),
+        sketches: include_sketches.then(|| {
+            let (count_min, hyper_log_log, candidates) = tally.to_parts();
+            proto::Sketches { count_min, hyper_log_log, candidates }
+        }),
+    }
+}

@@ -1,0 +1,106 @@
+//! Bearer tokens.
+
+use std::sync::Arc;
+
+use sha2::{Digest, Sha256};
+use subtle::{Choice, ConstantTimeEq};
+
+use super::{Answer, Around, Request, refuse};
+use crate::grpc::method::Area;
+use crate::grpc::status;
+
+/// Kept as digests: a comparison then takes the same time whatever a token's
+/// length, and there is no token here to print.
+#[derive(Clone, Default)]
+pub struct Tokens(Vec<[u8; 32]>);
+
+impl Tokens {
+    pub fn new(tokens: &[impl AsRef<[u8]>]) -> Self {
+        Self(tokens.iter().map(|token| Sha256::digest(token).into()).collect())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    fn has(&self, digest: &[u8; 32]) -> bool {
+        self.0.iter().fold(Choice::from(0), |found, known| found | known[..].ct_eq(digest)).into()
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Auth {
+    /// For `SeenFilter`, which is open if there are none.
+    pub callers: Tokens,
+    /// For `Admin`, which is open only if there are no tokens of either kind.
+    pub admins: Tokens,
+}
+
+fn bearer(request: &Request) -> Option<[u8; 32]> {
+    let (scheme, token) = request.headers().get("authorization")?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| Sha256::digest(token.trim()).into())
+}
+
+impl Around for Auth {
+    fn call(self: &Arc<Self>, request: Request, next: impl FnOnce(Request) -> Answer) -> Answer {
+        let area = Area::of(request.uri().path());
+        let is_open = match area {
+            Area::Health => true,
+            Area::Admin => self.callers.is_empty() && self.admins.is_empty(),
+            _ => self.callers.is_empty(),
+        };
+        if is_open {
+            return next(request);
+        }
+        let (is_caller, is_admin) = bearer(&request)
+            .map_or((false, false), |digest| (self.callers.has(&digest), self.admins.has(&digest)));
+        match area {
+            _ if !is_caller && !is_admin => refuse(status::no_token()),
+            Area::Admin if !is_admin => refuse(status::wrong_token("Admin needs an admin token")),
+            Area::SeenFilter if !is_caller => {
+                refuse(status::wrong_token("an admin token does not open SeenFilter"))
+            }
+            _ => next(request),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tonic::Code::{Ok, PermissionDenied, Unauthenticated};
+
+    use super::super::testing::*;
+    use super::*;
+
+    #[tokio::test]
+    async fn each_service_takes_its_own_tokens() {
+        const EXPORT: &str = "/unseen.v1.Admin/Export";
+        const REFLECT: &str = "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo";
+        let auth = |callers: &[&str], admins: &[&str]| {
+            Arc::new(Auth { callers: Tokens::new(callers), admins: Tokens::new(admins) })
+        };
+        let (both, callers_only) = (auth(&["old", "new"], &["root"]), auth(&["old"], &[]));
+        let (admins_only, open) = (auth(&[], &["root"]), auth(&[], &[]));
+        for (auth, path, header, expected) in [
+            (&both, FILTER, "Bearer old", Ok),
+            (&both, FILTER, "bearer new", Ok),
+            (&both, FILTER, "Bearer ol", Unauthenticated),
+            (&both, FILTER, "Basic old", Unauthenticated),
+            (&both, FILTER, "Bearer ", Unauthenticated),
+            (&both, FILTER, "Bearer root", PermissionDenied),
+            (&both, EXPORT, "Bearer root", Ok),
+            (&both, EXPORT, "Bearer old", PermissionDenied),
+            (&both, REFLECT, "Bearer root", Ok),
+            (&both, REFLECT, "", Unauthenticated),
+            (&both, "/no.Such/Method", "", Unauthenticated),
+            (&both, HEALTH, "", Ok),
+            (&callers_only, EXPORT, "Bearer old", PermissionDenied),
+            (&admins_only, EXPORT, "", Unauthenticated),
+            (&admins_only, FILTER, "", Ok),
+            (&open, EXPORT, "", Ok),
+        ] {
+            let answer = auth.call(request(path, &[("authorization", header)]), answered);
+            assert_eq!(code(answer).await, expected, "{path} with {header:?}");
+        }
+    }
+}

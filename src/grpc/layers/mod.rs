@@ -1,0 +1,101 @@
+//! The tower layers around the services, one a file.
+
+mod auth;
+mod observe;
+mod shed;
+mod timeout;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+
+use futures_util::future::BoxFuture;
+use tonic::Status;
+use tonic::body::Body;
+
+pub use auth::{Auth, Tokens};
+pub use observe::Observe;
+pub use shed::Shed;
+pub use timeout::Timeout;
+
+pub type Request = http::Request<Body>;
+pub type Answer = BoxFuture<'static, Result<http::Response<Body>, Infallible>>;
+
+/// What a layer does around the rest of the stack.
+pub trait Around: Send + Sync + 'static {
+    fn call(self: &Arc<Self>, request: Request, next: impl FnOnce(Request) -> Answer) -> Answer;
+}
+
+pub fn layer<A: Around, S>(around: A) -> impl tower::Layer<S, Service = Layered<A, S>> {
+    let around = Arc::new(around);
+    tower::layer::layer_fn(move |inner| Layered { around: around.clone(), inner })
+}
+
+pub struct Layered<A, S> {
+    around: Arc<A>,
+    inner: S,
+}
+
+impl<A, S: Clone> Clone for Layered<A, S> {
+    fn clone(&self) -> Self {
+        Self { around: self.around.clone(), inner: self.inner.clone() }
+    }
+}
+
+impl<A: Around, S> tower::Service<Request> for Layered<A, S>
+where
+    S: tower::Service<Request, Response = http::Response<Body>, Error = Infallible, Future = Answer>,
+{
+    type Response = S::Response;
+    type Error = Infallible;
+    type Future = Answer;
+
+    fn poll_ready(&mut self, context: &mut Context<'_>) -> Poll<Result<(), Infallible>> {
+        self.inner.poll_ready(context)
+    }
+
+    fn call(&mut self, request: Request) -> Answer {
+        self.around.call(request, |request| self.inner.call(request))
+    }
+}
+
+pub fn refuse(status: Status) -> Answer {
+    Box::pin(std::future::ready(Ok(status.into_http())))
+}
+
+/// A reply that fails before its first message has its status among its headers.
+fn code_of(response: &http::Response<Body>) -> tonic::Code {
+    response
+        .headers()
+        .get("grpc-status")
+        .map_or(tonic::Code::Ok, |code| tonic::Code::from_bytes(code.as_bytes()))
+}
+
+#[cfg(test)]
+mod testing {
+    use super::*;
+
+    pub const FILTER: &str = "/unseen.v1.SeenFilter/Filter";
+    pub const HEALTH: &str = "/grpc.health.v1.Health/Check";
+
+    pub fn request(path: &str, headers: &[(&str, &str)]) -> Request {
+        let builder = http::Request::builder().uri(path);
+        headers
+            .iter()
+            .fold(builder, |builder, &(name, value)| builder.header(name, value))
+            .body(Body::empty())
+            .unwrap()
+    }
+
+    pub fn answered(_: Request) -> Answer {
+        refuse(Status::ok(""))
+    }
+
+    pub fn stuck(_: Request) -> Answer {
+        Box::pin(std::future::pending())
+    }
+
+    pub async fn code(answer: Answer) -> tonic::Code {
+        code_of(&answer.await.unwrap())
+    }
+}

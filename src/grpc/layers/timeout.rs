@@ -1,0 +1,76 @@
+//! The caller's deadline, and the server's own limit on the time to a reply's first message.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::time::Instant;
+use tonic::Code;
+
+use super::{Answer, Around, Request};
+use crate::grpc::status;
+
+pub struct Timeout {
+    pub limit: Duration,
+    /// With a store across the network, a call that is about to miss its deadline
+    /// is waiting for that store. It then fails as UNAVAILABLE while the caller
+    /// is still listening.
+    pub store_is_remote: bool,
+}
+
+/// Reads `grpc-timeout`: up to eight digits and a unit.
+fn callers_timeout(request: &Request) -> Option<Duration> {
+    let text = request.headers().get("grpc-timeout")?.to_str().ok()?;
+    let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let count = u64::from(digits.parse::<u32>().ok()?);
+    Some(match unit {
+        "H" => Duration::from_secs(count * 3_600),
+        "M" => Duration::from_secs(count * 60),
+        "S" => Duration::from_secs(count),
+        "m" => Duration::from_millis(count),
+        "u" => Duration::from_micros(count),
+        "n" => Duration::from_nanos(count),
+        _ => return None,
+    })
+}
+
+impl Around for Timeout {
+    fn call(self: &Arc<Self>, request: Request, next: impl FnOnce(Request) -> Answer) -> Answer {
+        let (wait, code, message) = match callers_timeout(&request) {
+            Some(wait) if wait <= self.limit && self.store_is_remote => {
+                let lead = (wait / 5).min(Duration::from_millis(100));
+                (wait - lead, Code::Unavailable, "the store did not answer within the call's deadline")
+            }
+            Some(wait) if wait <= self.limit => (wait, Code::DeadlineExceeded, "the call's deadline passed"),
+            _ => (self.limit, Code::DeadlineExceeded, "the call took longer than the server's --timeout"),
+        };
+        let deadline = Instant::now() + wait;
+        let answer = next(request);
+        Box::pin(async move {
+            let answer = tokio::time::timeout_at(deadline, answer).await;
+            answer.unwrap_or_else(|_| Ok(status::timed_out(code, message).into_http()))
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::testing::*;
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn a_call_ends_at_the_earlier_of_its_deadline_and_the_limit() {
+        for (store_is_remote, header, millis, expected) in [
+            (false, "", 5_000, Code::DeadlineExceeded),
+            (false, "99999999H", 5_000, Code::DeadlineExceeded),
+            (false, "soon", 5_000, Code::DeadlineExceeded),
+            (false, "250m", 250, Code::DeadlineExceeded),
+            (true, "250000u", 200, Code::Unavailable),
+            (true, "2S", 1_900, Code::Unavailable),
+        ] {
+            let timeout = Arc::new(Timeout { limit: Duration::from_secs(5), store_is_remote });
+            let started = Instant::now();
+            let answer = timeout.call(request(FILTER, &[("grpc-timeout", header)]), stuck);
+            assert_eq!((code(answer).await, started.elapsed().as_millis()), (expected, millis), "{header}");
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! The engine on the network: proto types, validation, statuses and tower layers.
+
+mod admin;
+mod codec;
+mod connection;
+mod layers;
+mod method;
+mod routes;
+mod scrape;
+mod seen_filter;
+mod server;
+mod status;
+mod tls;
+mod validate;
+mod wire;
+
+mod generated {
+    include!(concat!(env!("OUT_DIR"), "/server/unseen.v1.rs"));
+}
+
+pub use connection::ConnectionLimits;
+pub use layers::{Auth, Tokens};
+pub use scrape::serve_metrics;
+pub use server::{Options, serve};
+pub use tls::acceptor;
+pub use validate::{MAX_ID_BYTES, timestamp};
+pub use wire::oracle::agree_with_prost;
+
+use codec::Encoded;
+
+type Call<T> = tonic::Request<Encoded<T>>;
+type Reply<T> = Result<tonic::Response<Encoded<T>>, tonic::Status>;
+
+fn reply<T: prost::Message + Default>(message: &T) -> Reply<T> {
+    Ok(tonic::Response::new(Encoded::new(message)))
+}

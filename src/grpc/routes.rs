@@ -1,0 +1,84 @@
+//! Handing each call to its service.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+
+use tonic::Status;
+use tonic::body::Body;
+use tonic::codec::CompressionEncoding::{Gzip, Zstd};
+use tonic_health::pb::health_server::HealthServer;
+use tonic_health::server::{HealthReporter, HealthService};
+use tonic_reflection::server::{Builder, Error};
+use tower::Service;
+
+use super::generated::admin_server::AdminServer;
+use super::generated::seen_filter_server::SeenFilterServer;
+use super::layers::{Answer, Request, refuse};
+use super::method::Area;
+use super::{admin, seen_filter};
+use crate::engine::Engine;
+use crate::traffic::Traffic;
+
+const DESCRIPTORS: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptors.bin"));
+
+/// Before and after decompression.
+pub const MAX_REQUEST_BYTES: usize = 4 << 20;
+
+/// Health takes no token and is never shed, so its requests have to stay small.
+const MAX_HEALTH_REQUEST_BYTES: usize = 1 << 10;
+
+fn reflection() -> Builder<'static> {
+    Builder::configure()
+        .register_encoded_file_descriptor_set(DESCRIPTORS)
+        .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        // Lets grpcurl print the details of a status.
+        .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+}
+
+/// The service is always ready.
+pub fn routes(
+    engine: Engine,
+    traffic: Arc<Traffic>,
+    health: HealthReporter,
+) -> Result<
+    impl Service<Request, Response = http::Response<Body>, Error = Infallible, Future = Answer>
+    + Clone
+    + Send
+    + Sync,
+    Error,
+> {
+    let seen_filter =
+        SeenFilterServer::new(seen_filter::Service { engine: engine.clone(), traffic: traffic.clone() })
+            .max_decoding_message_size(MAX_REQUEST_BYTES)
+            .accept_compressed(Gzip)
+            .accept_compressed(Zstd)
+            .send_compressed(Gzip)
+            .send_compressed(Zstd);
+    let admin = AdminServer::new(admin::Service { engine, traffic })
+        .max_decoding_message_size(MAX_REQUEST_BYTES)
+        .accept_compressed(Gzip)
+        .accept_compressed(Zstd);
+    let health = HealthServer::new(HealthService::from_health_reporter(health))
+        .max_decoding_message_size(MAX_HEALTH_REQUEST_BYTES)
+        .accept_compressed(Gzip)
+        .accept_compressed(Zstd);
+    let services =
+        Arc::new((seen_filter, admin, health, reflection().build_v1()?, reflection().build_v1alpha()?));
+
+    Ok(tower::service_fn(move |mut request: Request| -> Answer {
+        // Most clients offer gzip unasked, and compressing a reply costs many times
+        // what filtering does. Only a caller that compresses gets it back.
+        if request.headers().get("grpc-encoding").is_none_or(|encoding| encoding == "identity") {
+            request.headers_mut().remove("grpc-accept-encoding");
+        }
+        let (seen_filter, admin, health, reflection, reflection_alpha) = &*services;
+        match Area::of(request.uri().path()) {
+            Area::SeenFilter => seen_filter.clone().call(request),
+            Area::Admin => admin.clone().call(request),
+            Area::Health => health.clone().call(request),
+            Area::Reflection => reflection.clone().call(request),
+            Area::ReflectionAlpha => reflection_alpha.clone().call(request),
+            Area::Unknown => refuse(Status::unimplemented("no such service")),
+        }
+    }))
+}

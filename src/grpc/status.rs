@@ -1,0 +1,57 @@
+//! Every status the service gives. Each carries a stable reason as `google.rpc.ErrorInfo`.
+
+use std::collections::HashMap;
+use std::fmt::Display;
+
+use tonic::{Code, Status};
+use tonic_types::{ErrorDetails, StatusExt};
+
+use crate::engine::Error;
+use crate::history::RecordError;
+
+fn status(code: Code, reason: &str, message: impl Display) -> Status {
+    let details = ErrorDetails::with_error_info(reason, "unseen", HashMap::new());
+    Status::with_error_details(code, message.to_string(), details)
+}
+
+pub fn invalid(field: impl Display, problem: impl Display) -> Status {
+    status(Code::InvalidArgument, "INVALID_FIELD", format_args!("{field}: {problem}"))
+}
+
+pub fn malformed(cause: impl Display) -> Status {
+    status(
+        Code::InvalidArgument,
+        "MALFORMED_REQUEST",
+        format_args!("the request is not valid protobuf: {cause}"),
+    )
+}
+
+pub fn overloaded() -> Status {
+    status(Code::Unavailable, "OVERLOADED", "the server has too many calls in flight; retry with backoff")
+}
+
+pub fn timed_out(code: Code, message: &str) -> Status {
+    status(code, "TIMED_OUT", message)
+}
+
+pub fn no_token() -> Status {
+    status(Code::Unauthenticated, "BAD_TOKEN", "send a valid token as `authorization: Bearer TOKEN`")
+}
+
+pub fn wrong_token(message: &str) -> Status {
+    status(Code::PermissionDenied, "WRONG_TOKEN", message)
+}
+
+impl From<Error> for Status {
+    fn from(error: Error) -> Self {
+        let (code, reason) = match &error {
+            Error::UnknownNamespace { .. } => (Code::NotFound, "UNKNOWN_NAMESPACE"),
+            Error::Invalid { .. } => (Code::InvalidArgument, "INVALID_FIELD"),
+            Error::UserFull => (Code::ResourceExhausted, "USER_FULL"),
+            Error::Record(RecordError::Damaged(_)) => (Code::DataLoss, "RECORD_DAMAGED"),
+            Error::Record(RecordError::Newer(_)) => (Code::FailedPrecondition, "RECORD_NEWER"),
+            Error::Store(_) => (Code::Unavailable, "STORE_UNAVAILABLE"),
+        };
+        status(code, reason, error)
+    }
+}

@@ -1,0 +1,140 @@
+//! Who and what has kept this process busy in the last hour. It takes a fixed
+//! amount of memory, and nothing of it is stored.
+
+mod tally;
+#[cfg(test)]
+mod tests;
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+pub use tally::{Incompatible, MAX_TOP, Tally};
+
+/// With the running minute, the short period is 4 to 5 minutes and the long one 55 to 60.
+const PAST_MINUTES: usize = 4;
+const PAST_BLOCKS: usize = 11;
+const BLOCK_SECONDS: u32 = 300;
+
+const MAX_SHARDS: usize = 16;
+
+/// The traffic of some length of time.
+#[derive(Clone, Default)]
+pub struct Period {
+    pub seconds: u32,
+    /// Calls by user.
+    pub users: Tally,
+    /// Marks by post.
+    pub posts: Tally,
+}
+
+impl Period {
+    /// Adds a period that came before or after this one.
+    fn extend(&mut self, other: &Self) {
+        self.seconds += other.seconds;
+        // All of one process's sketches have one shape.
+        _ = self.users.merge(&other.users);
+        _ = self.posts.merge(&other.posts);
+    }
+}
+
+struct Past {
+    /// When the running minute began.
+    until: Instant,
+    minutes: VecDeque<Period>,
+    /// The minutes since the last full block.
+    filling: Period,
+    blocks: VecDeque<Period>,
+}
+
+/// On cache lines of its own, so that threads do not slow each other.
+#[derive(Default)]
+#[repr(align(128))]
+struct Shard(Mutex<Period>);
+
+pub struct Traffic {
+    /// The running minute. Each thread keeps to one shard.
+    shards: Vec<Shard>,
+    past: Mutex<Past>,
+}
+
+impl Default for Traffic {
+    fn default() -> Self {
+        let shards = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_SHARDS);
+        let past = Past {
+            until: Instant::now(),
+            minutes: VecDeque::new(),
+            filling: Period::default(),
+            blocks: VecDeque::new(),
+        };
+        Self { shards: (0..shards).map(|_| Shard::default()).collect(), past: Mutex::new(past) }
+    }
+}
+
+impl Traffic {
+    pub fn record_call(&self, user: &str) {
+        self.record_marks(user, &[]);
+    }
+
+    pub fn record_marks(&self, user: &str, posts: &[&[u8]]) {
+        static THREADS: AtomicUsize = AtomicUsize::new(0);
+        thread_local!(static THREAD: usize = THREADS.fetch_add(1, Ordering::Relaxed));
+        let mut minute = self.shards[THREAD.with(|&thread| thread) % self.shards.len()].0.lock();
+        minute.users.record(user.as_bytes());
+        posts.iter().for_each(|post| minute.posts.record(post));
+    }
+
+    /// Ends each minute on time, with calls or without, for as long as it is polled.
+    pub async fn keep_time(&self) {
+        let minute = Duration::from_secs(60);
+        let mut ticks = tokio::time::interval_at(tokio::time::Instant::now() + minute, minute);
+        loop {
+            ticks.tick().await;
+            self.end_minute();
+        }
+    }
+
+    fn end_minute(&self) {
+        let mut past = self.past.lock();
+        let mut minute = Period { seconds: 60, ..Period::default() };
+        for shard in &self.shards {
+            let fresh = Period::default();
+            let ended = std::mem::replace(&mut *shard.0.lock(), fresh);
+            minute.extend(&ended);
+        }
+        past.until = Instant::now();
+        past.filling.extend(&minute);
+        past.minutes.push_front(minute);
+        past.minutes.truncate(PAST_MINUTES);
+        if past.filling.seconds >= BLOCK_SECONDS {
+            let block = std::mem::take(&mut past.filling);
+            past.blocks.push_front(block);
+            past.blocks.truncate(PAST_BLOCKS);
+        }
+    }
+
+    /// The last minutes, and the last hour.
+    pub fn periods(&self) -> [Period; 2] {
+        let past = self.past.lock();
+        let mut recent = Period { seconds: past.until.elapsed().as_secs() as u32, ..Period::default() };
+        for shard in &self.shards {
+            let running = shard.0.lock().clone();
+            recent.extend(&running);
+        }
+        let mut hour = recent.clone();
+        past.minutes.iter().for_each(|minute| recent.extend(minute));
+        past.blocks.iter().chain([&past.filling]).for_each(|block| hour.extend(block));
+        [recent, hour]
+    }
+
+    /// Of the last hour.
+    pub fn distinct_users(&self) -> u64 {
+        let past = self.past.lock();
+        let running: Vec<_> =
+            self.shards.iter().map(|shard| shard.0.lock().users.distinct_sketch().clone()).collect();
+        let earlier = past.blocks.iter().chain([&past.filling]).map(|block| block.users.distinct_sketch());
+        tally::union(earlier.chain(&running)).estimate().round() as u64
+    }
+}
