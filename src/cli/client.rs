@@ -1,0 +1,117 @@
+//! Reaching a running server, for `import`, `export` and `top`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tonic::metadata::{Ascii, MetadataValue};
+use tonic::service::Interceptor;
+use tonic::service::interceptor::InterceptedService;
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
+use tonic::{Code, Request, Status};
+
+use super::config::read_text;
+use super::tokens;
+
+const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Connection")]
+pub struct ClientArgs {
+    /// A file whose first token is sent; otherwise that of UNSEEN_TOKEN for import, and of
+    /// UNSEEN_ADMIN_TOKEN for export and top
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+
+    /// Trust the PEM certificates in this file, in place of the system's
+    #[arg(long, value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+
+    /// Show the server this PEM certificate
+    #[arg(long, requires = "tls_key", value_name = "FILE")]
+    tls_cert: Option<PathBuf>,
+
+    /// The PEM private key of --tls-cert
+    #[arg(long, requires = "tls_cert", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+}
+
+#[derive(Clone)]
+pub struct Bearer(Option<MetadataValue<Ascii>>);
+
+impl Interceptor for Bearer {
+    fn call(&mut self, mut request: Request<()>) -> Result<Request<()>, Status> {
+        if let Some(value) = &self.0 {
+            request.metadata_mut().insert("authorization", value.clone());
+        }
+        Ok(request)
+    }
+}
+
+/// Reconnects by itself.
+pub type Connection = InterceptedService<Channel, Bearer>;
+
+impl ClientArgs {
+    /// `token_variable` names the environment variable to take a token from.
+    pub async fn connect(&self, server: &str, token_variable: &str) -> Result<Connection> {
+        let token = tokens::load(self.token_file.as_deref(), token_variable)?.into_iter().next();
+        let bearer = token.map(|token| format!("Bearer {token}").parse()).transpose()?;
+        let endpoint = self.endpoint(server).with_context(|| format!("cannot use --server {server}"))?;
+        let channel = endpoint.connect().await;
+        let channel =
+            channel.map_err(|error| anyhow!("cannot connect to {server}: {}", root_cause(&error)))?;
+        Ok(InterceptedService::new(channel, Bearer(bearer)))
+    }
+
+    fn endpoint(&self, server: &str) -> Result<Endpoint> {
+        let wants_tls = self.tls_ca.is_some() || self.tls_cert.is_some();
+        let (scheme, address) =
+            server.split_once("://").unwrap_or((if wants_tls { "https" } else { "http" }, server));
+        let endpoint = Endpoint::from_shared(format!("{scheme}://{address}"))?
+            .connect_timeout(PATIENCE)
+            // Ends a call to a server that has hung or vanished.
+            .http2_keep_alive_interval(PATIENCE)
+            .keep_alive_timeout(PATIENCE);
+        if scheme != "https" {
+            ensure!(scheme == "http", "it must start with http:// or https://");
+            ensure!(!wants_tls, "the --tls flags need an https:// URL");
+            return Ok(endpoint);
+        }
+        let pem = |path| read_text(path).with_context(|| format!("cannot read {path:?}"));
+        let mut tls = match &self.tls_ca {
+            Some(path) => ClientTlsConfig::new().ca_certificate(Certificate::from_pem(pem(path)?)),
+            None => ClientTlsConfig::new().with_native_roots(),
+        };
+        if let (Some(cert), Some(key)) = (&self.tls_cert, &self.tls_key) {
+            tls = tls.identity(Identity::from_pem(pem(cert)?, pem(key)?));
+        }
+        Ok(endpoint.tls_config(tls)?)
+    }
+}
+
+fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
+    error.source().map_or_else(|| error.to_string(), root_cause)
+}
+
+/// Whether the connection failed, as opposed to the server sending this status.
+pub fn is_transport(status: &Status) -> bool {
+    std::error::Error::source(status).is_some()
+}
+
+/// A failed call in a person's words.
+pub fn explain(status: &Status) -> anyhow::Error {
+    let message = status.message();
+    match status.code() {
+        Code::Unauthenticated | Code::PermissionDenied => anyhow!(
+            "the server refused the token ({message}). Give one with --token-file, or in {} for import \
+             and {} for export and top",
+            tokens::CALLER_VARIABLE,
+            tokens::ADMIN_VARIABLE
+        ),
+        _ if is_transport(status) => anyhow!(
+            "the connection failed: {}. If the server is up, check http:// against https://, and the --tls flags",
+            root_cause(status)
+        ),
+        code => anyhow!("the server answered {code:?}: {message}"),
+    }
+}

@@ -1,0 +1,149 @@
+//! Delimited files: finding the delimiter and the header, then reading the rows.
+
+use anyhow::{Result, anyhow, bail};
+use csv::ByteRecord;
+
+use super::columns::{POST, Places, TIME, USER};
+use super::lines::Lines;
+use super::rows::{Rows, width};
+use super::{Cells, NOT_UTF8, Reader, Sink, cells};
+
+const DELIMITERS: [&str; 5] = [",", "\t", ";", "::", "|"];
+
+#[derive(Clone)]
+struct Layout {
+    places: Places,
+    /// With the number of rows of title above it.
+    header: Option<(usize, Vec<String>)>,
+    /// No row has more cells.
+    width: usize,
+}
+
+fn names(row: &ByteRecord) -> Vec<String> {
+    row.iter().map(|cell| String::from_utf8_lossy(cell).trim().to_owned()).collect()
+}
+
+impl Layout {
+    fn cells<'a>(&self, row: &'a ByteRecord) -> Result<Cells<'a>, String> {
+        // Cells that have shifted could otherwise pass for ids.
+        if width(row) > self.width {
+            return Err(format!(
+                "it has {} cells, not {}: put quotes around a cell that holds the delimiter",
+                width(row),
+                self.width
+            ));
+        }
+        let cell = |index: usize| match row.get(index).map(str::from_utf8) {
+            Some(Ok(text)) => Ok(text.trim()),
+            Some(Err(_)) => Err(NOT_UTF8.to_owned()),
+            None => Err(format!("it ends before column {}", index + 1)),
+        };
+        let Places { user, post, time } = self.places;
+        Ok(Cells { user: cell(user)?, post: cell(post)?, time: time.map(cell).transpose()? })
+    }
+
+    fn is_header(&self, row: &ByteRecord) -> bool {
+        let has =
+            |header: &[String], at: usize| row.get(at).map(<[u8]>::trim_ascii) == Some(header[at].as_bytes());
+        self.header
+            .as_ref()
+            .is_some_and(|(_, header)| has(header, self.places.user) && has(header, self.places.post))
+    }
+}
+
+impl Reader<'_> {
+    pub(super) fn read_table(&self, lines: Lines<'_>, sample: &[Vec<u8>], sink: &mut Sink<'_>) -> Result<()> {
+        let (delimiter, layout) = self.choose_layout(sample)?;
+        let (mut rows, mut row) = (Rows::new(lines, delimiter), ByteRecord::new());
+        for _ in 0..layout.header.as_ref().map_or(0, |(titles, _)| titles + 1) {
+            rows.next(&mut row)?;
+        }
+        while let Some(line) = rows.next(&mut row)? {
+            // Files that were joined repeat their header.
+            if !layout.is_header(&row) {
+                sink.row(self, line, layout.cells(&row))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the delimiter with which the most rows of the sample are events.
+    fn choose_layout(&self, sample: &[Vec<u8>]) -> Result<(&str, Layout)> {
+        let delimiters = self.args.delimiter.as_deref().map_or(DELIMITERS.to_vec(), |given| vec![given]);
+        let (mut fits, mut misfits) = (Vec::new(), Vec::new());
+        for delimiter in delimiters {
+            let (mut reader, mut row, mut rows) =
+                (Rows::new(Lines::over(sample), delimiter), ByteRecord::new(), Vec::new());
+            // The sample may end inside a quote.
+            while let Ok(Some(_)) = reader.next(&mut row) {
+                rows.push(row.clone());
+            }
+            match self.layout(&rows) {
+                Ok(layout) => {
+                    let events = rows.iter().filter(|row| self.is_event(&layout, row)).count();
+                    fits.push((events, delimiter, layout));
+                }
+                Err(problem) => misfits.push((rows.iter().map(ByteRecord::len).sum::<usize>(), problem)),
+            }
+        }
+        fits.sort_by_key(|(events, ..)| std::cmp::Reverse(*events));
+        match &fits[..] {
+            [(events @ 1.., one, _), (as_many, other, _), ..] if events == as_many => {
+                bail!("its cells could be separated by {one:?} or by {other:?}: say which with --delimiter")
+            }
+            [(_, delimiter, layout), ..] => Ok((delimiter, layout.clone())),
+            [] if sample.first().is_some_and(|line| str::from_utf8(line).is_err()) => bail!(NOT_UTF8),
+            [] => {
+                Err(anyhow!(misfits.into_iter().rev().max_by_key(|(cells, _)| *cells).unwrap_or_default().1))
+            }
+        }
+    }
+
+    fn is_event(&self, layout: &Layout, row: &ByteRecord) -> bool {
+        layout.cells(row).and_then(|cells| self.event(&cells)).is_ok()
+    }
+
+    fn layout(&self, rows: &[ByteRecord]) -> Result<Layout, String> {
+        let wanted = self.wanted();
+        let all_names: Vec<_> = rows.iter().map(names).collect();
+        let Some(places) = all_names.iter().find_map(|names| wanted.find(names).ok()) else {
+            // The row that is most like a header makes the most helpful message.
+            let usual = |name: &&String| [USER, POST, TIME].iter().any(|role| role.is_usually(name));
+            let likeliest =
+                all_names.iter().rev().max_by_key(|names| (names.iter().filter(usual).count(), names.len()));
+            let problem = likeliest.and_then(|names| wanted.find(names).err());
+            return Err(
+                problem.unwrap_or_else(|| "its first row opens a quote that is not closed".to_owned())
+            );
+        };
+        let headless =
+            Layout { places, header: None, width: rows.iter().map(ByteRecord::len).max().unwrap_or(0) };
+        let is_header = |names: &Vec<String>| {
+            wanted.find(names).is_ok() && (!wanted.is_by_number() || reads_as_header(names, places))
+        };
+        let Some(titles) = all_names.iter().position(is_header) else { return Ok(headless) };
+        if !rows[..titles].iter().any(|row| self.is_event(&headless, row)) {
+            Ok(Layout {
+                places,
+                width: rows[titles].len(),
+                header: Some((titles, all_names[titles].clone())),
+            })
+        } else if wanted.is_by_number() {
+            Ok(headless)
+        } else {
+            Err("a row above its header looks like an event: remove it, or move the header to the top"
+                .to_owned())
+        }
+    }
+}
+
+/// With columns given by number, a header shows by a usual name, or by words
+/// where the ids and the time should be.
+fn reads_as_header(names: &[String], Places { user, post, time }: Places) -> bool {
+    let is_word =
+        |at: usize| !cells::is_missing(&names[at]) && !names[at].contains(|c: char| c.is_ascii_digit());
+    let are_usual = USER.is_usually(&names[user]) && POST.is_usually(&names[post]);
+    are_usual
+        || time
+            .is_some_and(|time| TIME.is_usually(&names[time]) || [user, post, time].into_iter().all(is_word))
+}

@@ -1,0 +1,70 @@
+//! A whole log in memory, in time order, with numbers for its ids.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+
+use crate::bloom::PostHash;
+use crate::cli::log::{BadRows, LogArgs, Reader, Times};
+use crate::cli::terminal::{self, Unit};
+use crate::history::Time;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Event {
+    pub time: Time,
+    pub user: u32,
+    pub post: u32,
+}
+
+pub struct Log {
+    pub events: Vec<Event>,
+    /// By number.
+    pub users: Vec<Box<str>>,
+    pub posts: Vec<PostHash>,
+    pub skipped: u64,
+}
+
+#[derive(Default)]
+struct Numbers(HashMap<Box<str>, u32>);
+
+impl Numbers {
+    fn of(&mut self, id: &str) -> Result<u32> {
+        if let Some(&number) = self.0.get(id) {
+            return Ok(number);
+        }
+        let number = self.0.len().try_into().context("there are too many ids")?;
+        self.0.insert(id.into(), number);
+        Ok(number)
+    }
+
+    /// The ids in their own order, and the place that each number has in it.
+    fn sorted(self) -> (Vec<Box<str>>, Vec<u32>) {
+        let mut ids: Vec<_> = self.0.into_iter().collect();
+        ids.sort_unstable();
+        let mut places = vec![0; ids.len()];
+        ids.iter().zip(0..).for_each(|((_, number), place)| places[*number as usize] = place);
+        (ids.into_iter().map(|(id, _)| id).collect(), places)
+    }
+}
+
+impl Log {
+    /// The result does not depend on the order of the rows.
+    pub fn read(args: &LogArgs) -> Result<Self> {
+        let progress = terminal::progress("reading", args.total_bytes(), Unit::Bytes);
+        let mut bad_rows = BadRows::new(args, &progress);
+        let (mut users, mut posts, mut events) = (Numbers::default(), Numbers::default(), Vec::new());
+        Reader::new(args, Times::Needed, None).read(&progress, &mut bad_rows, |event| {
+            let time = event.time.context("a row has no time")?;
+            events.push(Event { time, user: users.of(event.user)?, post: posts.of(event.post)? });
+            Ok(())
+        })?;
+
+        let ((users, user_places), (posts, post_places)) = (users.sorted(), posts.sorted());
+        for event in &mut events {
+            (event.user, event.post) = (user_places[event.user as usize], post_places[event.post as usize]);
+        }
+        events.sort_unstable();
+        let posts = posts.iter().map(|id| PostHash::of(id.as_bytes())).collect();
+        Ok(Self { events, users, posts, skipped: bad_rows.skipped })
+    }
+}

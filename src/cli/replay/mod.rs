@@ -1,0 +1,105 @@
+//! `unseen replay`.
+
+mod events;
+mod plot;
+mod report;
+mod trial;
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
+
+use super::config;
+use super::log::LogArgs;
+use super::terminal::{self, Unit};
+use crate::engine::MAX_COSTLY_POSTS;
+use crate::history::Window;
+use events::Log;
+use plot::Series;
+use report::Report;
+use trial::{Costly, Setting};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// How long a post stays hidden. Give several, as 30d,90d, to compare them
+    #[arg(long, default_value = "30d", value_delimiter = ',', value_name = "TIME")]
+    window: Vec<Window>,
+
+    /// How many steps the window moves in. Give several to compare them
+    #[arg(long, default_value = "8", value_delimiter = ',', value_parser = config::slices, value_name = "N")]
+    slices: Vec<u8>,
+
+    /// The highest chance that an unseen post is hidden. Give several to compare them
+    #[arg(long, default_value = "0.001", value_delimiter = ',', value_parser = config::rate, value_name = "RATE")]
+    false_positive_rate: Vec<f64>,
+
+    /// Each day, list the N most popular posts so far as costly, and compare with not doing so
+    #[arg(long, value_parser = value_parser!(u16).range(1..=MAX_COSTLY_POSTS as i64), value_name = "N")]
+    costly_top: Option<u16>,
+
+    /// Draw hidden posts and bytes against a user's activity
+    #[arg(long, value_name = "FILE.svg")]
+    plot: Option<PathBuf>,
+
+    /// Print JSON: one object, or an array of them for several settings
+    #[arg(long)]
+    json: bool,
+
+    #[command(flatten)]
+    log: LogArgs,
+}
+
+impl Args {
+    /// Every combination.
+    fn settings(&self) -> Vec<Setting> {
+        let mut settings = Vec::new();
+        for &window in &self.window {
+            for &slices in &self.slices {
+                settings.extend(self.false_positive_rate.iter().map(|&rate| Setting {
+                    window,
+                    slices,
+                    rate,
+                }));
+            }
+        }
+        settings
+    }
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    // `--plot *.csv` would otherwise draw over the first log.
+    let is_svg =
+        |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
+    ensure!(args.plot.as_ref().is_none_or(is_svg), "--plot draws SVG, so the file's name has to end in .svg");
+    let log = Log::read(&args.log)?;
+    let (reports, series) = terminal::until_stopped(try_settings(&args, &log)).await?;
+
+    match (args.json, &reports[..]) {
+        (true, [report]) => terminal::print_json(report)?,
+        (true, _) => terminal::print_json(&reports)?,
+        (false, _) => terminal::print(report::side_by_side(&log, &reports))?,
+    }
+    if let Some(path) = &args.plot {
+        std::fs::write(path, plot::svg(&series)).with_context(|| format!("cannot write --plot {path:?}"))?;
+    }
+    Ok(())
+}
+
+async fn try_settings(args: &Args, log: &Log) -> Result<(Vec<Report>, Vec<Series>)> {
+    let settings = args.settings();
+    let runs = settings.len() * if args.costly_top.is_some() { 2 } else { 1 };
+    let progress = terminal::progress("replaying", Some((runs * log.events.len()) as u64), Unit::Rows);
+    let costly = |is_applied| args.costly_top.map(|top| Costly { top: top.into(), is_applied });
+    let (mut reports, mut series) = (Vec::new(), Vec::new());
+    for setting in settings {
+        let findings = trial::run(log, setting, costly(true), &progress).await?;
+        let unlisted = match costly(false) {
+            None => None,
+            unapplied => Some(trial::run(log, setting, unapplied, &progress).await?),
+        };
+        reports.push(Report::new(log, setting, &findings, unlisted.as_ref()));
+        series.push(Series::new(setting, &findings));
+    }
+    Ok((reports, series))
+}

@@ -1,0 +1,77 @@
+//! The flags that choose a store.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, ensure};
+
+use super::config;
+use crate::history::FORMAT;
+use crate::store::{Durability, KeyPrefix, SledStore, Store, ValkeyOptions, ValkeyStore};
+
+const DEFAULT_DATA_DIR: &str = "./unseen-data";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Storage")]
+pub struct StorageArgs {
+    /// Where sled keeps the data [default: ./unseen-data]
+    #[arg(long, env = "UNSEEN_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+
+    /// Keep the data in Valkey or Redis instead: redis://, rediss://, redis+cluster:// or
+    /// rediss+cluster://
+    // Parsed later, because clap would quote a bad value, password and all.
+    #[arg(long, env = "UNSEEN_STORE", hide_env_values = true, value_name = "URL")]
+    store: Option<String>,
+
+    /// The start of every key in --store
+    #[arg(
+        long,
+        env = "UNSEEN_KEY_PREFIX",
+        default_value = "unseen:",
+        requires = "store",
+        value_name = "TEXT"
+    )]
+    key_prefix: KeyPrefix,
+
+    /// Answer a write only once this many of --store's replicas have it
+    #[arg(long, env = "UNSEEN_WAIT_REPLICAS", default_value_t = 0, requires = "store", value_name = "N")]
+    wait_replicas: u32,
+
+    /// How long one operation on --store may take
+    #[arg(long, env = "UNSEEN_STORE_TIMEOUT", default_value = "1s", value_parser = config::duration,
+        requires = "store", value_name = "TIME")]
+    store_timeout: Duration,
+}
+
+impl StorageArgs {
+    /// Opens the store. Gives it with what is left of `cache_bytes` for decoded records.
+    pub async fn open(self, durability: Durability, cache_bytes: u64) -> Result<(Arc<dyn Store>, u64)> {
+        let Some(url) = self.store else {
+            let path = self.data_dir.unwrap_or_else(|| DEFAULT_DATA_DIR.into());
+            return open_sled(&path, durability, cache_bytes);
+        };
+        ensure!(
+            durability == Durability::Sync,
+            "--durability is for sled; with --store it is set by the store's config and --wait-replicas"
+        );
+        if self.data_dir.is_some() {
+            tracing::warn!("--data-dir is not used, since --store is given");
+        }
+        let options = ValkeyOptions {
+            url: url.parse().map_err(|problem| anyhow!("cannot use --store: {problem}"))?,
+            prefix: self.key_prefix,
+            wait_replicas: self.wait_replicas,
+            timeout: self.store_timeout,
+        };
+        Ok((Arc::new(ValkeyStore::connect(options).await?), cache_bytes))
+    }
+}
+
+/// sled gets a quarter of the cache: a decoded record serves a call much faster
+/// than one of its pages does. Blocks.
+pub fn open_sled(path: &Path, durability: Durability, cache_bytes: u64) -> Result<(Arc<dyn Store>, u64)> {
+    let for_sled = cache_bytes / 4;
+    Ok((Arc::new(SledStore::open(path, FORMAT, durability, for_sled)?), cache_bytes - for_sled))
+}
