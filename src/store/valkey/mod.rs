@@ -153,8 +153,8 @@ impl ValkeyStore {
             let _room = room.acquire().await;
             let link = link.get_or_try_init(|| Link::connect(url, *timeout)).await?;
             let mut pipeline = redis::pipe();
-            // Zero would wait for ever.
-            let patience = (timeout.as_millis() as u64 / 2).max(1);
+            // A third, since a node that lacks the script waits twice. Zero would wait for ever.
+            let patience = (timeout.as_millis() as u64 / 3).max(1);
             pipeline.add_command(command).cmd("WAIT").arg(wait_replicas).arg(patience);
             link.pipeline::<(bool, u32)>(&pipeline).await
         };

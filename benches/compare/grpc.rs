@@ -1,0 +1,173 @@
+//! A gRPC client that sends bytes encoded in advance, so that it is not the bottleneck.
+
+use std::io::{Read, Write};
+use std::net::SocketAddr;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use bytes::Bytes;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use http_body_util::{BodyExt, Full};
+use hyper::client::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use prost::Message;
+use unseen::proto::*;
+
+use crate::drive::Call;
+use crate::process::{Process, free_address};
+use crate::workload::{User, seen_at};
+
+pub fn frame(message: &impl Message) -> Bytes {
+    [&[0][..], &(message.encoded_len() as u32).to_be_bytes(), &message.encode_to_vec()].concat().into()
+}
+
+pub fn filter_request(user: &User) -> Bytes {
+    frame(&FilterRequest {
+        user_id: user.id.clone(),
+        post_ids: user.candidates.clone(),
+        ..Default::default()
+    })
+}
+
+/// One connection.
+pub struct Grpc(http2::SendRequest<Full<Bytes>>);
+
+impl Grpc {
+    pub async fn connect(address: SocketAddr) -> Result<Self> {
+        let socket = tokio::net::TcpStream::connect(address).await?;
+        socket.set_nodelay(true)?;
+        let (sender, connection) = http2::handshake(TokioExecutor::new(), TokioIo::new(socket)).await?;
+        tokio::spawn(connection);
+        Ok(Self(sender))
+    }
+
+    /// The reply's message, or `None` for UNAVAILABLE.
+    pub async fn try_call(&self, method: &str, request: Bytes) -> Result<Option<Bytes>> {
+        let request = http::Request::post(format!("http://localhost/unseen.v1.SeenFilter/{method}"))
+            .header("content-type", "application/grpc")
+            .body(Full::new(request))?;
+        let (head, body) = self.0.clone().send_request(request).await?.into_parts();
+        match head.headers.get("grpc-status") {
+            Some(status) if status == "14" => return Ok(None),
+            Some(_) => bail!("{method} failed: {:?}", head.headers),
+            None => {}
+        }
+        let body = body.collect().await?;
+        ensure!(
+            body.trailers()
+                .and_then(|trailers| trailers.get("grpc-status"))
+                .is_some_and(|status| status == "0")
+        );
+        Ok(Some(body.to_bytes().slice(5..)))
+    }
+
+    pub async fn call(&self, method: &str, request: Bytes) -> Result<Bytes> {
+        self.try_call(method, request).await?.with_context(|| format!("{method} was UNAVAILABLE"))
+    }
+
+    pub async fn mark(&self, request: Bytes) -> Result<()> {
+        ensure!(
+            MarkSeenResponse::decode(self.call("MarkSeen", request).await?)?.outcome() == Outcome::Recorded
+        );
+        Ok(())
+    }
+
+    /// Records each batch of marks.
+    pub async fn load(&self, batches: impl Iterator<Item = Vec<Mark>>) -> Result<()> {
+        let send = async |marks: Vec<Mark>| {
+            let (count, request) =
+                (marks.len(), frame(&BatchMarkSeenRequest { marks, ..Default::default() }));
+            let reply = BatchMarkSeenResponse::decode(self.call("BatchMarkSeen", request).await?)?;
+            ensure!(reply.recorded_entries as usize == count, "{reply:?}");
+            Ok(())
+        };
+        stream::iter(batches).map(send).buffer_unordered(4).try_collect().await
+    }
+
+    pub async fn describe(&self, user: &User) -> Result<DescribeUserResponse> {
+        let request = frame(&DescribeUserRequest { user_id: user.id.clone() });
+        Ok(DescribeUserResponse::decode(self.call("DescribeUser", request).await?)?)
+    }
+
+    /// Judges each user's answer once. Gives the number of false positives, and
+    /// a call that checks that every later answer is the same.
+    pub async fn filters(&self, users: &[User]) -> Result<(usize, impl Call)> {
+        let (mut exchanges, mut false_positives) = (Vec::new(), 0);
+        for user in users {
+            let request = filter_request(user);
+            let reply = self.call("Filter", request.clone()).await?;
+            let mut unseen = FilterResponse::decode(reply.clone())?.post_ids.into_iter().peekable();
+            let is_hidden: Vec<_> =
+                user.candidates.iter().map(|id| unseen.next_if_eq(id).is_none()).collect();
+            false_positives += user.judge(&is_hidden)?;
+            exchanges.push((request, reply.to_vec()));
+        }
+        Ok((false_positives, async move |n: usize| {
+            let (request, expected) = &exchanges[n % exchanges.len()];
+            ensure!(self.call("Filter", request.clone()).await? == *expected, "an answer changed");
+            Ok(())
+        }))
+    }
+}
+
+/// `posts` spread over the window, as entries of `a_mark` each.
+pub fn history(user: &str, posts: &[String], a_mark: usize) -> Vec<Mark> {
+    let entry = |(index, ids): (usize, &[String])| Mark {
+        user_id: user.into(),
+        post_ids: ids.into(),
+        seen_at: Some(seen_at(index * a_mark, posts.len()).into()),
+        ..Default::default()
+    };
+    posts.chunks(a_mark).enumerate().map(entry).collect()
+}
+
+pub fn histories(users: &[User]) -> impl Iterator<Item = Vec<Mark>> {
+    users.iter().flat_map(|user| {
+        history(&user.id, &user.marks, 10).chunks(1_000).map(<[_]>::to_vec).collect::<Vec<_>>()
+    })
+}
+
+/// A server that sweeps without a pause, and shows how far it is.
+pub struct Sweeper {
+    pub process: Process,
+    metrics: SocketAddr,
+}
+
+impl Sweeper {
+    pub fn start(data_dir: &Path, flags: &[&str]) -> Result<Self> {
+        let metrics = free_address()?;
+        let own = ["--sweep-interval", "1ms", "--metrics-listen", &metrics.to_string()];
+        Ok(Self { process: Process::unseen(data_dir, &[&own, flags].concat())?, metrics })
+    }
+
+    pub fn metric(&self, name: &str) -> Result<f64> {
+        let (mut socket, mut text) = (std::net::TcpStream::connect(self.metrics)?, String::new());
+        socket.write_all(b"GET /metrics HTTP/1.0\r\n\r\n")?;
+        socket.read_to_string(&mut text)?;
+        let prefix = format!("unseen_{name} ");
+        Ok(text.lines().find_map(|line| line.strip_prefix(&prefix)).context("no such metric")?.parse()?)
+    }
+
+    /// Waits for the end of a sweep over every user.
+    pub async fn swept(&self) -> Result<()> {
+        let started = Instant::now();
+        while self.metric("sweep_completed_timestamp_seconds")? == 0.0 {
+            ensure!(started.elapsed().as_secs() < 1_200, "no sweep ended");
+            tokio::time::sleep(Duration::from_millis(100)).await;
+        }
+        Ok(())
+    }
+}
+
+/// Fills a store, and sweeps it as the hours since the marks would have.
+pub async fn prepare(
+    data_dir: &Path,
+    flags: &[&str],
+    batches: impl Iterator<Item = Vec<Mark>>,
+) -> Result<()> {
+    let loader = Process::unseen(data_dir, flags)?;
+    Grpc::connect(loader.address).await?.load(batches).await?;
+    drop(loader);
+    Sweeper::start(data_dir, flags)?.swept().await
+}

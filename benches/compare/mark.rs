@@ -1,0 +1,127 @@
+//! What a durable mark costs, and what it does to Filter.
+
+use std::cell::RefCell;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+use unseen::proto::MarkSeenRequest;
+
+use crate::drive::{Call, Throughput, arrive, saturate};
+use crate::filter::{IN_FLIGHT, key, zadd};
+use crate::grpc::{Grpc, Sweeper, frame, histories, history, prepare};
+use crate::process::{Process, directory};
+use crate::resp::{Pipeline, Resp};
+use crate::workload::{self, MARKS, WINDOW, post_id};
+
+pub const WRITERS: usize = 64;
+pub const POSTS_A_MARK: usize = 10;
+
+/// As with 30,000 Filters and 40,000 marked posts a second.
+const MARK_CALLS_A_FILTER: f64 = 4.0 / 30.0;
+
+/// Marks new posts for the user that `user` picks.
+pub fn marks(grpc: &Grpc, user: impl Fn(&mut Rng) -> String) -> impl Call {
+    let rng = RefCell::new(Rng::with_seed(u64::MAX));
+    async move |_| {
+        let (user_id, post_ids) = next_mark(&mut rng.borrow_mut(), &user);
+        grpc.mark(frame(&MarkSeenRequest { user_id, post_ids, ..Default::default() })).await
+    }
+}
+
+fn next_mark(rng: &mut Rng, user: impl Fn(&mut Rng) -> String) -> (String, Vec<String>) {
+    (user(rng), (0..POSTS_A_MARK).map(|_| post_id(rng)).collect())
+}
+
+pub async fn beside_a_sorted_set(time: Duration) -> Result<()> {
+    const DURABLE: [&str; 6] =
+        ["--appendonly", "yes", "--appendfsync", "always", "--auto-aof-rewrite-percentage", "0"];
+    // Enough users that a run leaves their histories about as large as it found them.
+    let users = workload::users("user", 5_000, MARKS, 0);
+    let any_user = |rng: &mut Rng| users[rng.usize(..users.len())].id.clone();
+    println!("\n| Durable mark | Calls a second | CPU, µs a call |\n|---|---|---|");
+    let row =
+        |name: &str, Throughput { per_second, cpu }| println!("| {name} | {per_second:.0} | {cpu:.1} |");
+
+    let data = directory()?;
+    prepare(data.path(), &[], histories(&users)).await?;
+    let server = Process::unseen(data.path(), &[])?;
+    let grpc = Grpc::connect(server.address).await?;
+    for user in &users {
+        grpc.describe(user).await?;
+    }
+    let ours = saturate(&marks(&grpc, any_user), WRITERS, time, server.pid()).await?;
+    row("unseen", ours);
+    drop(server);
+
+    let data = directory()?;
+    let valkey = Process::valkey(data.path(), &DURABLE)?;
+    let redis = Resp::connect(valkey.address).await?;
+    for user in &users {
+        redis.call(zadd(Pipeline::default(), &user.id, &user.marks, 0)).await?;
+    }
+    let (rng, window) = (RefCell::new(Rng::with_seed(u64::MAX)), WINDOW.as_secs().to_string());
+    let expired = (SystemTime::now() - WINDOW).duration_since(UNIX_EPOCH)?.as_secs().to_string();
+    let call = async |_| {
+        let (user, posts) = next_mark(&mut rng.borrow_mut(), any_user);
+        let pipeline = zadd(Pipeline::default(), &user, &posts, MARKS - POSTS_A_MARK)
+            .and(&["ZREMRANGEBYSCORE", &key(&user, 0), "-inf", &expired])
+            .and(&["EXPIRE", &key(&user, 0), &window]);
+        ensure!(redis.call(pipeline).await?.starts_with(b":10\r\n"), "the posts were not added");
+        Ok(())
+    };
+    let theirs = saturate(&call, WRITERS, time, valkey.pid()).await?;
+    row("Valkey ZADD, trim and EXPIRE", theirs);
+    drop(valkey);
+
+    let data = directory()?;
+    let valkey = Process::valkey(data.path(), &DURABLE)?;
+    let store = ["--store", &format!("redis://{}", valkey.address)];
+    prepare(data.path(), &store, histories(&users)).await?;
+    let replica = Process::unseen(data.path(), &store)?;
+    let grpc = Grpc::connect(replica.address).await?;
+    for (name, pid) in
+        [("unseen on Valkey: the replica", replica.pid()), ("unseen on Valkey: the store", valkey.pid())]
+    {
+        let shared = saturate(&marks(&grpc, any_user), WRITERS, time, pid).await?;
+        row(name, shared);
+    }
+    println!("\nunseen makes {:.2} times as many calls a second.", ours.per_second / theirs.per_second);
+    Ok(())
+}
+
+pub async fn interference(time: Duration) -> Result<()> {
+    let (users, data) = (workload::reference(), directory()?);
+    // Other users are marked, so that the Filters' answers stay checkable.
+    let writers = workload::users("writer", 1_000, MARKS, 0);
+    let idle = (0..100).map(|batch| {
+        (0..1_000).flat_map(|n| history(&format!("idle-{batch}-{n}"), &users[0].marks[..5], 5)).collect()
+    });
+    prepare(data.path(), &[], histories(&users).chain(histories(&writers)).chain(idle)).await?;
+
+    let server = Process::unseen(data.path(), &[])?;
+    let grpc = Grpc::connect(server.address).await?;
+    let (_, filter) = grpc.filters(&users).await?;
+    let rate = saturate(&filter, IN_FLIGHT, time, server.pid()).await?.per_second / 2.0;
+    let quiet = arrive(&filter, rate, 4 * time).await?;
+    drop(server);
+
+    let server = Sweeper::start(data.path(), &[])?;
+    let (grpc, marking) =
+        (Grpc::connect(server.process.address).await?, Grpc::connect(server.process.address).await?);
+    let (_, filter) = grpc.filters(&users).await?;
+    let mark = marks(&marking, |rng| writers[rng.usize(..writers.len())].id.clone());
+    let mark_rate = rate * MARK_CALLS_A_FILTER;
+    let (busy, _) = tokio::try_join!(arrive(&filter, rate, 4 * time), arrive(&mark, mark_rate, 4 * time))?;
+    ensure!(server.metric("sweep_visited_users")? > 0.0, "no sweep ran");
+
+    println!("\n| Filter at {rate:.0} calls a second | p50, µs | p99, µs |\n|---|---|---|");
+    println!("| alone | {} | {} |", quiet.micros(0.5), quiet.micros(0.99));
+    println!(
+        "| with a sweep and {mark_rate:.0} durable marks a second | {} | {} |",
+        busy.micros(0.5),
+        busy.micros(0.99)
+    );
+    println!("\nThe p99 is {:.1} times as long.", busy.micros(0.99) as f64 / quiet.micros(0.99) as f64);
+    Ok(())
+}

@@ -1,0 +1,95 @@
+//! The servers under test, and what /proc says of them.
+
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+use tempfile::TempDir;
+
+pub const UNSEEN: &str = env!("CARGO_BIN_EXE_unseen");
+
+/// On the build's disk, since /tmp may be memory, where a sync is free.
+pub fn directory() -> Result<TempDir> {
+    Ok(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?)
+}
+
+pub fn free_address() -> Result<SocketAddr> {
+    Ok(TcpListener::bind("127.0.0.1:0")?.local_addr()?)
+}
+
+/// User and system time of all threads.
+pub fn cpu(pid: u32) -> Result<Duration> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat"))
+        .context("the server must run on this machine")?;
+    let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
+    // /proc counts in hundredths of a second.
+    let ticks = fields.skip(11).take(2).map(str::parse::<u64>).sum::<Result<u64, _>>()?;
+    Ok(Duration::from_millis(10 * ticks))
+}
+
+/// The most that has been resident, in MiB.
+pub fn peak_memory(pid: u32) -> Result<u64> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
+    let line =
+        status.lines().find_map(|line| line.strip_prefix("VmHWM:")).context("the process has ended")?;
+    Ok(line.trim_end_matches("kB").trim().parse::<u64>()? / 1_024)
+}
+
+/// Killed when dropped.
+pub struct Process {
+    child: Child,
+    pub address: SocketAddr,
+}
+
+impl Process {
+    fn start(command: &mut Command, address: SocketAddr) -> Result<Self> {
+        let child = command
+            .stdout(Stdio::null())
+            .spawn()
+            .with_context(|| format!("cannot run {:?}", command.get_program()))?;
+        let (mut process, started) = (Self { child, address }, Instant::now());
+        while TcpStream::connect(address).is_err() {
+            ensure!(
+                process.child.try_wait()?.is_none() && started.elapsed().as_secs() < 30,
+                "{command:?} did not start"
+            );
+            std::thread::sleep(Duration::from_millis(5));
+        }
+        Ok(process)
+    }
+
+    /// It accepts connections from now on, and answers once its store is open.
+    pub fn unseen(data_dir: &Path, flags: &[&str]) -> Result<Self> {
+        Self::serve(Command::new(UNSEEN), data_dir, flags)
+    }
+
+    /// `command` ends in the binary's path.
+    pub fn serve(mut command: Command, data_dir: &Path, flags: &[&str]) -> Result<Self> {
+        let address = free_address()?;
+        command
+            .args(["serve", "--log-level", "error", "--listen", &address.to_string(), "--data-dir"])
+            .arg(data_dir);
+        Self::start(command.args(flags), address)
+    }
+
+    pub fn valkey(directory: &Path, flags: &[&str]) -> Result<Self> {
+        let (address, mut command) = (free_address()?, Command::new("valkey-server"));
+        command
+            .args(["--bind", "127.0.0.1", "--port", &address.port().to_string(), "--save", "", "--dir"])
+            .arg(directory);
+        Self::start(command.args(flags), address)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}

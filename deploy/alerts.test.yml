@@ -1,0 +1,36 @@
+# promtool test rules deploy/alerts.test.yml
+rule_files: [alerts.yml]
+tests:
+  - name: each rule fires on its fault, and none on a healthy server
+    interval: 1m
+    input_series:
+      - {series: 'up{job="unseen",instance="bad"}', values: 0x600}
+      - {series: 'up{job="unseen",instance="good"}', values: 1x600}
+      - {series: 'unseen_store_up{job="bad"}', values: 0x600}
+      - {series: 'unseen_store_up{job="good"}', values: 1x600}
+      - {series: 'unseen_calls_total{job="bad",status="OK"}', values: 0+1000x600}
+      - {series: 'unseen_calls_total{job="bad",status="UNAVAILABLE"}', values: 0+20x600}
+      - {series: 'unseen_calls_total{job="good",status="OK"}', values: 0+1000x600}
+      - {series: 'unseen_calls_total{job="good",status="UNAVAILABLE"}', values: 0+1x600}
+      - {series: 'unseen_call_duration_seconds_bucket{job="bad",method="Filter",le="0.0512"}', values: 0+90x600}
+      - {series: 'unseen_call_duration_seconds_bucket{job="bad",method="Filter",le="+Inf"}', values: 0+100x600}
+      - {series: 'unseen_commit_duration_seconds_bucket{job="bad",le="0.2048"}', values: 0+90x600}
+      - {series: 'unseen_commit_duration_seconds_bucket{job="bad",le="+Inf"}', values: 0+100x600}
+      - {series: 'unseen_damaged_records_total{job="bad"}', values: 0+1x600}
+      - {series: 'unseen_damaged_records_total{job="good"}', values: 0x600}
+      - {series: 'unseen_filters_over_rate_total{job="bad"}', values: 0+10x600}
+      - {series: 'unseen_estimated_false_positive_rate_count{job="bad"}', values: 0+100x600}
+      - {series: 'unseen_sweep_completed_timestamp_seconds{job="bad"}', values: 0x600}
+      - {series: 'unseen_sweep_completed_timestamp_seconds{job="good",instance="a"}', values: 0x600}
+      - {series: 'unseen_sweep_completed_timestamp_seconds{job="good",instance="b"}', values: 0+60x600}
+      - {series: 'unseen_store_file_bytes{job="bad"}', values: 7000000000x600}
+      - {series: 'unseen_stored_bytes{job="bad"}', values: 1000000000x600}
+      - {series: 'unseen_store_file_bytes{job="good"}', values: 7000000000x600}
+      - {series: 'unseen_stored_bytes{job="good"}', values: 0x600}
+    promql_expr_test:
+      - expr: count(ALERTS{alertstate="firing",job="bad"} or ALERTS{alertstate="firing",instance="bad"})
+        eval_time: 9h
+        exp_samples: [{labels: '{}', value: 9}]
+      - expr: ALERTS{job="good"} or ALERTS{instance="good"}
+        eval_time: 9h
+        exp_samples: []

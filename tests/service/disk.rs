@@ -1,0 +1,180 @@
+//! Faults of the data directory. Each names its cause and the way out, and none starts an empty store.
+
+use std::process::Command;
+
+use sha2::Digest;
+
+use crate::support::*;
+
+/// Unmounted when dropped.
+pub struct Mount(Scratch);
+
+impl Mount {
+    pub fn new(arguments: &[&str]) -> Self {
+        let point = Scratch::new();
+        Command::new("mount").args(arguments).arg(point.path("")).succeeds();
+        Self(point)
+    }
+
+    pub fn path(&self, name: &str) -> String {
+        self.0.path(name)
+    }
+
+    fn remount(&self, options: &str) {
+        Command::new("mount").args(["-o", &format!("remount,{options}"), &self.path("")]).succeeds();
+    }
+}
+
+impl Drop for Mount {
+    fn drop(&mut self) {
+        Command::new("umount").args(["--lazy", &self.path("")]).outcome();
+    }
+}
+
+#[track_caller]
+fn does_not_start(data_dir: &str, causes: &[&str]) {
+    let mut serve = unseen();
+    serve.args(["serve", "--data-dir", data_dir]);
+    let log = Server::start(serve).err().expect("it started");
+    assert!(causes.iter().all(|cause| log.contains(cause)), "{causes:?} in {log}");
+}
+
+async fn running_with_marks(data_dir: &str) -> Server {
+    let server = Server::on(data_dir, &[]);
+    for user in 0..20 {
+        server.client().mark(&format!("user-{user}"), "", &numbered(0..5_000)).await;
+    }
+    server
+}
+
+#[tokio::test]
+async fn a_second_process_is_turned_away() {
+    let scratch = Scratch::new();
+    let first = running_with_marks(&scratch.path("data")).await;
+    does_not_start(&scratch.path("data"), &["in use by another process", "--data-dir"]);
+    assert!(first.client().unseen("user-0", "", &numbered(0..5_000)).await.is_empty());
+    does_not_start(&scratch.write("file", ""), &["not a directory"]);
+}
+
+#[tokio::test]
+async fn a_database_file_that_was_cut_emptied_or_removed_is_refused_every_time() {
+    for is_clean_stop in [true, false] {
+        for eighths in [None, Some(0), Some(1), Some(4), Some(7)] {
+            let scratch = Scratch::new();
+            let mut server = running_with_marks(&scratch.path("data")).await;
+            if is_clean_stop {
+                server.stop()
+            } else {
+                server.kill()
+            }
+            let file = std::fs::File::options().write(true).open(scratch.path("data/db")).unwrap();
+            match eighths {
+                Some(eighths) => file.set_len(file.metadata().unwrap().len() * eighths / 8).unwrap(),
+                None => std::fs::remove_file(scratch.path("data/db")).unwrap(),
+            }
+            for _ in 0..2 {
+                does_not_start(&scratch.path("data"), &["damaged", "unseen restore"]);
+            }
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_flipped_byte_that_rolls_writes_back_is_refused_until_the_loss_is_accepted() {
+    let scratch = Scratch::new();
+    running_with_marks(&scratch.path("data")).await.kill();
+    let mut bytes = std::fs::read(scratch.path("data/db")).unwrap();
+    let middle = bytes.iter().rposition(|&byte| byte != 0).unwrap() / 2;
+    bytes[middle] ^= 0xff;
+    scratch.write("data/db", bytes);
+    does_not_start(&scratch.path("data"), &["may have lost marks", "ledger"]);
+
+    std::fs::remove_file(scratch.path("data/ledger")).unwrap();
+    let server = Server::on(&scratch.path("data"), &[]);
+    assert!(server.client().unseen("user-0", "", &numbered(0..5_000)).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_directory_from_a_newer_version_is_left_untouched() {
+    let scratch = Scratch::new();
+    running_with_marks(&scratch.path("data")).await.stop();
+    let before = std::fs::read(scratch.path("data/db")).unwrap();
+    scratch.write("data/ledger", "format 2\nwhatever it will hold\n");
+    does_not_start(&scratch.path("data"), &["newer version", "format 2", "Run that version"]);
+    scratch.write("data/ledger", "");
+    does_not_start(&scratch.path("data"), &["ledger is unreadable"]);
+    assert!(std::fs::read(scratch.path("data/db")).unwrap() == before);
+}
+
+#[tokio::test]
+async fn a_damaged_record_fails_its_own_user_until_forget_user() {
+    let scratch = Scratch::new();
+    running_with_marks(&scratch.path("data")).await.stop();
+    let key = |part: &[u8], user: &str| {
+        [part, &sha2::Sha256::digest(format!("unseen.user\0{user}"))[..16]].concat()
+    };
+    let db = sled::Config::new().path(scratch.path("data")).segment_size(8 << 20).open().unwrap();
+    for key in [key(b"h", "user-1"), key(b"c", "user-2")] {
+        let mut value = db.get(&key).unwrap().unwrap().to_vec();
+        value[10] ^= 1;
+        db.insert(key, value).unwrap();
+    }
+    db.insert(key(b"h", "user-3"), [&[0, 2][..], &crc32fast::hash(&[2]).to_le_bytes()].concat()).unwrap();
+    db.flush().unwrap();
+    drop(db);
+
+    let server = Server::on(&scratch.path("data"), &["--sweep-interval", "100ms"]);
+    let client = server.client();
+    refused(client.describe("user-3").await, Code::FailedPrecondition, "newer version");
+    assert!(client.unseen("user-0", "", &numbered(0..5_000)).await.is_empty());
+    eventually("a sweep has ended", async || server.metric("stored_users") >= 17.0).await;
+    let (succeeded, out, warning) =
+        unseen().args(["export", "--server", &server.url(), &scratch.path("backup")]).outcome();
+    assert!(
+        succeeded && out.contains("17 records") && warning.contains("could not read 3"),
+        "{out}{warning}"
+    );
+
+    for user in ["user-1", "user-2"] {
+        refused(client.filter(filter(user, "", &ids("p1"))).await, Code::DataLoss, "ForgetUser");
+        refused(client.send(mark(user, "", &ids("p1"))).await, Code::DataLoss, "checksum");
+        client.forget(user).await;
+        client.mark(user, "", &ids("p1")).await;
+        assert_eq!(client.unseen(user, "", &ids("p1 post-1")).await, ids("post-1"));
+    }
+}
+
+#[tokio::test]
+async fn user_ids_never_reach_the_disk() {
+    let scratch = Scratch::new();
+    running_with_marks(&scratch.path("data")).await.stop();
+    let bytes = std::fs::read(scratch.path("data/db")).unwrap();
+    let has = |text: &[u8]| bytes.windows(text.len()).any(|window| window == text);
+    assert!(has(b"default") && !has(b"user-1") && !has(b"post-1"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root, to mount a small tmpfs"]
+async fn a_full_disk_ends_the_process_with_the_cause_and_loses_nothing() {
+    let disk = Mount::new(&["-t", "tmpfs", "-o", "size=6m", "none"]);
+    let mut server = Server::on(&disk.path("data"), &[]);
+    let mut load = Load::default();
+    load.start(&[server.client()]);
+    eventually("the disk is full", async || server.log().contains("is full")).await;
+    assert!(!server.wait().success() && server.log().contains("Free some space"), "{}", server.log());
+    load.stop().await;
+
+    disk.remount("size=200m");
+    load.answered().all_in(&Server::on(&disk.path("data"), &[]).client()).await;
+}
+
+#[tokio::test]
+#[ignore = "needs root, to mount a tmpfs"]
+async fn a_read_only_directory_is_named() {
+    let disk = Mount::new(&["-t", "tmpfs", "none"]);
+    running_with_marks(&disk.path("data")).await.stop();
+    disk.remount("ro");
+    for name in ["data", "new"] {
+        does_not_start(&disk.path(name), &["read-only", "--data-dir"]);
+    }
+}

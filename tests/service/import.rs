@@ -1,0 +1,99 @@
+//! `unseen import`. The forms a file can take are tested beside the reader.
+
+use std::process::{Command, Stdio};
+
+use crate::support::*;
+
+fn import(server: &Server, arguments: &[&str]) -> Command {
+    let mut command = unseen();
+    command.args(["import", "--server", &server.url()]).args(arguments);
+    command
+}
+
+fn days_ago(days: i64) -> i64 {
+    ago(days * 86_400).unwrap().seconds
+}
+
+#[tokio::test]
+async fn files_and_standard_input_arrive_with_their_times_and_a_rerun_changes_nothing() {
+    let (scratch, server) = (Scratch::new(), Server::fresh(&[]));
+    let (recent, old) = (days_ago(20), days_ago(40));
+    let rows: String = (0..6_000).map(|n| format!("007;post-{n};{}\n", recent + n % 7)).collect();
+    let table = scratch.write("a.csv", format!("userId;movieId;timestamp\n{rows}007;old;{old}\n"));
+    let json = scratch
+        .write("b.jsonl", format!("{{\"user\":-5,\"item\":9223372036854775807,\"ts\":{recent}000}}\n"));
+    let run = || import(&server, &[&table, "-"]).stdin(std::fs::File::open(&json).unwrap()).succeeds();
+
+    assert!(run().starts_with("6,001 rows imported, 1 too old, 0 skipped"));
+    let client = server.client();
+    assert!(client.unseen("007", "", &numbered(0..6_000)).await.is_empty());
+    let hits = client.check("-5", "", &ids("9223372036854775807")).await.unwrap();
+    assert_eq!(hits[0].last_seen_after.unwrap().seconds, recent);
+
+    let before =
+        (client.describe("007").await.unwrap(), client.check("007", "", &numbered(0..10_000)).await.unwrap());
+    run();
+    assert!(
+        (client.describe("007").await.unwrap(), client.check("007", "", &numbered(0..10_000)).await.unwrap())
+            == before
+    );
+}
+
+#[tokio::test]
+async fn a_bad_row_stops_the_import_before_it_begins_unless_skipped() {
+    let (scratch, server) = (Scratch::new(), Server::fresh(&[]));
+    let file = scratch.write(
+        "log.csv",
+        format!("user,post,time\nann,p1,{0}\nann,\x1b[2J,{1}\nNA,p3,{0}\n", days_ago(1), days_ago(-1)),
+    );
+    let error = import(&server, &[&file]).fails_with(&["nothing was imported", "log.csv, line 3", "future"]);
+    assert!(!error.contains('\x1b'));
+    unseen().args(["import", "--dry-run", &file]).fails_with(&["log.csv, line 3"]);
+    let dry = import(&server, &[&file, "--dry-run", "--skip-bad-rows"]).succeeds();
+    assert!(dry.starts_with("1 rows can be imported") && dry.contains("2 skipped"), "{dry}");
+    assert_eq!(server.client().describe("ann").await.unwrap().stored_bytes, 0);
+
+    assert!(
+        import(&server, &[&file, "--skip-bad-rows"])
+            .succeeds()
+            .starts_with("1 rows imported, 0 too old, 2 skipped")
+    );
+}
+
+#[test]
+fn an_import_that_achieves_nothing_says_why() {
+    let (scratch, server) = (Scratch::new(), Server::fresh(&[]));
+    let old = scratch.write("old.csv", "user,post,time\nann,p1,2013-02-28\n");
+    import(&server, &[&old]).fails_with(&["every row was too old", "30.0 days", "2013-02-28"]);
+    import(&server, &[&old, "--namespace", "red"]).fails_with(&["no namespace \"red\"", "default"]);
+    let timeless = scratch.write("timeless.csv", "user,post\nann,p1\n");
+    import(&server, &[&timeless]).fails_with(&["--time-column", "--seen-now"]);
+    import(&server, &[&scratch.path("absent.csv")]).fails_with(&["absent.csv"]);
+    assert!(
+        import(&server, &[&scratch.write("header.csv", "user,post,time\n")])
+            .succeeds()
+            .starts_with("0 rows imported")
+    );
+}
+
+#[tokio::test]
+async fn crashes_of_the_server_count_no_impression_twice() {
+    let (scratch, mut server) = (Scratch::new(), Server::fresh(&["--config", EXAMPLE_CONFIG]));
+    let rows: String = (0..12_000).map(|n| format!("user-{},p1\n", n % 6_000)).collect();
+    let file = scratch.write("log.csv", format!("user,post\n{rows}"));
+    let mut command = import(&server, &[&file, "--seen-now", "--namespace", "shown", "--rate", "8000"]);
+    let running = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+    for _ in 0..3 {
+        // Some of a batch's users are then written, and the rest are not.
+        let started = std::time::Instant::now();
+        while server.metric("commit_duration_seconds_count") == 0.0 && started.elapsed().as_secs() < 20 {}
+        server.crash_and_restart();
+    }
+    let output = running.wait_with_output().unwrap();
+    assert!(output.stdout.starts_with(b"12,000 rows imported"), "{output:?}");
+    assert!(output.stderr.starts_with(b"warning: namespace \"shown\" has max_impressions"));
+    let client = server.client();
+    for user in 0..6_000 {
+        assert_eq!(client.impressions(&format!("user-{user}"), "p1").await, 2);
+    }
+}

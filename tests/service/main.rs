@@ -1,0 +1,21 @@
+//! The real binary, driven as its users drive it.
+//!
+//! Tests that need an outside program or root are `#[ignore]`d with the reason.
+//! `cargo test -- --ignored` runs them, and they fail if what they need is missing.
+
+#![allow(clippy::unwrap_used, reason = "a failed step fails the test")]
+
+mod access;
+mod backup;
+mod behaviour;
+mod crashes;
+mod disk;
+mod failover;
+mod import;
+mod lifecycle;
+mod overload;
+mod replay;
+mod replicas;
+mod support;
+mod tools;
+mod watching;

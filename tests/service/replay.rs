@@ -1,0 +1,71 @@
+//! `unseen replay`.
+
+use serde_json::Value;
+
+use crate::support::*;
+
+/// 60 days of 40 users, the first of them heavy, in no order.
+fn log(scratch: &Scratch) -> String {
+    let mut rng = fastrand::Rng::with_seed(1);
+    let rows = (0..6_000).map(|_| {
+        let (user, post) = (41f64.powf(rng.f64()) as u32, 3_000f64.powf(rng.f64()) as u32);
+        format!("{user}::{post:07}::8::{}\n", 1_700_000_000 + rng.u32(..60 * 86_400))
+    });
+    scratch.write("ratings.dat", rows.collect::<String>())
+}
+
+fn replay(file: &str, flags: &[&str]) -> String {
+    let columns = ["--delimiter", "::", "--user-column", "1", "--post-column", "2", "--time-column", "4"];
+    unseen().args(["replay", file]).args(columns).args(flags).succeeds()
+}
+
+#[test]
+fn settings_are_compared_side_by_side_against_the_oracle() {
+    let scratch = Scratch::new();
+    let flags = [
+        "--slices",
+        "2",
+        "--false-positive-rate",
+        "0.05,0.0001",
+        "--json",
+        "--plot",
+        &scratch.path("plot.svg"),
+    ];
+    let reports: Value = serde_json::from_str(&replay(&log(&scratch), &flags)).unwrap();
+    let [loose, strict] = [0, 1].map(|index| {
+        let report = &reports[index];
+        move |key: &str| report[key].as_f64().unwrap_or_else(|| panic!("no {key} in {report}"))
+    });
+    for (report, rate) in [(loose, 0.05), (strict, 0.0001)] {
+        assert_eq!((report("events"), report("users"), report("repeats")), (6_000.0, 40.0, 0.0));
+        assert!(report("seen_candidates") > 10_000.0 && report("bloom_share") > 0.3);
+        assert!(report("false_positive_rate") <= rate);
+        assert_eq!(report("false_positive_rate"), report("hidden_unseen") / report("unseen_candidates"));
+    }
+    assert!(loose("hidden_unseen") > 10.0 * strict("hidden_unseen").max(10.0));
+    assert!(loose("bits_per_mark") < strict("bits_per_mark"));
+    let plot = std::fs::read_to_string(scratch.path("plot.svg")).unwrap();
+    assert!(plot.contains("rate 0.0001") && plot.contains("<circle") && !plot.contains("NaN"));
+}
+
+#[test]
+fn a_costly_list_lowers_the_cost_weighted_rate() {
+    let scratch = Scratch::new();
+    let flags = ["--false-positive-rate", "0.05", "--costly-top", "300", "--json"];
+    let report: Value = serde_json::from_str(&replay(&log(&scratch), &flags)).unwrap();
+    let [with, without] =
+        ["cost_weighted_rate", "cost_weighted_rate_without_list"].map(|key| report[key].as_f64().unwrap());
+    assert!(report["repeats"] == 0 && with < without / 2.0, "{report}");
+}
+
+#[test]
+fn an_empty_log_gives_an_empty_report() {
+    let scratch = Scratch::new();
+    let text = replay(&scratch.write("empty.dat", ""), &["--plot", &scratch.path("plot.svg")]);
+    assert!(
+        text.starts_with("0 events, 0 users")
+            && text.contains("repeats let through")
+            && !text.contains("NaN"),
+        "{text}"
+    );
+}

@@ -1,0 +1,277 @@
+//! What is particular to a shared store. `behaviour` has the promises themselves.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Mutex;
+
+use crate::backup::{export, restore};
+use crate::support::*;
+
+fn replica(url: &str, flags: &[&str]) -> Server {
+    Server::with(&[&["--store", url, "--config", EXAMPLE_CONFIG], flags].concat())
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_filter_is_one_script_and_fetches_only_what_is_stale() {
+    let node = Node::valkey(&[]).await;
+    let (writer, reader) = (replica(&node.url(), &[]), replica(&node.url(), &[]));
+    let (writer, reader) = (writer.client(), reader.client());
+    writer.mark("ann", "", &numbered(0..50_000)).await;
+    let bytes_of_a_filter = async || {
+        node.run::<()>(&["CONFIG", "RESETSTAT"]);
+        assert!(reader.unseen("ann", "", &numbered(0..100)).await.is_empty());
+        node.info::<u64>("total_net_output_bytes").unwrap()
+    };
+    assert!(bytes_of_a_filter().await > 100_000);
+    assert!(bytes_of_a_filter().await < 1_000);
+    writer.mark("ann", "", &ids("new")).await;
+    assert!(bytes_of_a_filter().await < 1_000, "a mark does not make the sealed slices stale");
+
+    node.run::<()>(&["CONFIG", "RESETSTAT"]);
+    for _ in 0..200 {
+        assert!(reader.unseen("ann", "", &ids("new")).await.is_empty());
+    }
+    let stats: String = node.run(&["INFO", "commandstats"]);
+    let scripts: u64 =
+        stats.split("cmdstat_evalsha:calls=").nth(1).unwrap().split(',').next().unwrap().parse().unwrap();
+    assert!((200..300).contains(&scripts), "one for each call, and the health probes: {stats}");
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn keys_have_the_prefix_and_outlive_their_last_slice_or_erasure() {
+    let node = Node::valkey(&[]).await;
+    let (server, neighbour) = (replica(&node.url(), &["--key-prefix", "feed:"]), replica(&node.url(), &[]));
+    let client = server.client();
+    let hours_left = || {
+        let [key] = &node.run::<Vec<String>>(&["KEYS", "*"])[..] else { panic!("one user is one key") };
+        assert!(key.starts_with("feed:") && !key.contains("ann"));
+        node.run::<u64>(&["TTL", key]) / 3_600
+    };
+    client.mark("ann", "recent", &ids("p1")).await;
+    assert_eq!(hours_left(), 24);
+    client.mark("ann", "served", &ids("p1")).await;
+    assert_eq!(hours_left(), 24);
+    assert_eq!(neighbour.client().unseen("ann", "recent", &ids("p1")).await, ids("p1"));
+    client.forget("ann").await;
+    assert_eq!(hours_left(), 365 * 24);
+
+    let key = &node.run::<Vec<String>>(&["KEYS", "*"])[0];
+    for damage in [
+        &["HSET", key, "hot", "rubbish", "v", "0000000000000001"][..],
+        &["HDEL", key, "v"],
+        &["SET", key, "x"],
+    ] {
+        node.run::<()>(damage);
+        refused(client.describe("ann").await, Code::DataLoss, "ForgetUser");
+        client.forget("ann").await;
+        client.mark("ann", "", &ids("p1")).await;
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server and valkey-cli"]
+async fn one_replica_at_a_time_sweeps_the_whole_cluster() {
+    let cluster = Cluster::start(0).await;
+    let servers = [0, 1].map(|_| replica(&cluster.url(), &["--sweep-interval", "200ms"]));
+    for user in 0..30 {
+        let late =
+            MarkSeenRequest { seen_at: ago(30 * 86_400), ..mark(&user.to_string(), "", &numbered(0..100)) };
+        servers[0].client().send(late).await.unwrap();
+    }
+    let rewrites = || servers.each_ref().map(|server| server.metric("sweep_rewrites_total"));
+    eventually("every user is sealed", async || rewrites().iter().sum::<f64>() >= 30.0).await;
+    assert!(rewrites().contains(&0.0), "{:?}", rewrites());
+    assert!(cluster.0.iter().all(|node| node.run::<u64>(&["DBSIZE"]) > 1));
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_store_that_is_down_gives_unavailable_until_it_is_back() {
+    let mut node = Node::valkey(&["--appendonly", "yes", "--appendfsync", "always"]).await;
+    let server = replica(&node.url(), &[]);
+    assert!(!server.log().contains("WARN"), "{}", server.log());
+    let client = server.client();
+    client.mark("ann", "", &ids("p1")).await;
+
+    for is_frozen in [true, false] {
+        if is_frozen {
+            signal(node.pid(), "STOP")
+        } else {
+            node.kill()
+        }
+        let mut request = tonic::Request::new(filter("ann", "", &ids("p1")));
+        request.set_timeout(Duration::from_millis(600));
+        refused(client.rpc().filter(request).await, Code::Unavailable, "store");
+        refused(client.send(mark("ann", "", &ids("p2"))).await, Code::Unavailable, "store");
+        eventually("health follows", async || !server.is_healthy().await).await;
+
+        if is_frozen {
+            signal(node.pid(), "CONT")
+        } else {
+            node.revive().await
+        }
+        eventually("service resumes", async || server.is_healthy().await).await;
+        assert_eq!(client.unseen("ann", "", &ids("p1 p3")).await, ids("p3"));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn risky_settings_are_warned_of_and_the_password_stays_out_of_the_log() {
+    let node = Node::valkey(&["--requirepass", "hunter2/", "--maxmemory-policy", "allkeys-lru"]).await;
+    let url = |password: &str| format!("redis://:{password}@127.0.0.1:{}", node.port);
+    let mut server = replica(&url("hunter2%2F"), &["--wait-replicas", "1", "--log-level", "debug"]);
+    refused(server.client().send(mark("ann", "", &ids("p1"))).await, Code::Unavailable, "0 of the 1");
+    server.stop();
+    let mut logs = server.log();
+    assert!(
+        ["allkeys-lru", "appendonly no", "--wait-replicas 1"].iter().all(|risk| logs.contains(risk)),
+        "{logs}"
+    );
+
+    let mut serve = unseen();
+    serve.args(["serve", "--listen", "127.0.0.1:0"]);
+    logs += &serve.env("UNSEEN_STORE", url("hunter2-wrong")).fails_with(&["cannot use the store"]);
+    logs += &serve.env("UNSEEN_STORE", url("hunter2/")).fails_with(&["percent-encoded"]);
+    logs += &serve.arg("--help").succeeds();
+    assert!(!logs.contains("hunter2"), "{logs}");
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn the_tls_forms_reach_a_node_and_a_cluster() {
+    let tls = Certificates::new();
+    for (scheme, is_cluster) in [("rediss", "no"), ("rediss+cluster", "yes")] {
+        let [port, bus] = [free_port(), free_port()].map(|port| port.to_string());
+        let files = ["--tls-cert-file", &tls.cert, "--tls-key-file", &tls.key, "--tls-ca-cert-file", &tls.ca];
+        let cluster =
+            ["--cluster-enabled", is_cluster, "--cluster-port", &bus, "--cluster-announce-ip", "127.0.0.1"];
+        let listen = ["--tls-port", &port, "--tls-auth-clients", "no", "--tls-cluster", "yes"];
+        let node = Node::valkey(&[&files[..], &cluster, &listen].concat()).await;
+        if is_cluster == "yes" {
+            node.run::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+            eventually("it is ready", async || node.run::<String>(&["CLUSTER", "INFO"]).contains("state:ok"))
+                .await;
+        }
+        let serve = |trusted: &str| {
+            let mut serve = unseen();
+            serve
+                .args(["serve", "--store", &format!("{scheme}://127.0.0.1:{port}")])
+                .env("SSL_CERT_FILE", trusted);
+            Server::start(serve)
+        };
+        assert!(serve(&Certificates::new().ca).is_err());
+        serve(&tls.ca).unwrap().client().mark("ann", "", &ids("p1")).await;
+        assert_eq!(node.run::<u64>(&["DBSIZE"]), 1);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs valkey-server"]
+async fn a_write_whose_reply_was_lost_is_not_applied_twice() {
+    let node = Node::valkey(&[]).await;
+    let direct = replica(&node.url(), &[]);
+    direct.client().mark("ann", "shown", &ids("p1")).await;
+
+    // Passes everything on, but hangs up in place of the first commit's reply,
+    // and only after another replica has written on top of that commit.
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("redis://{}", proxy.local_addr().unwrap());
+    let (port, rival) = (node.port, Arc::new(Mutex::new(Some(direct.client()))));
+    let unused_rival = rival.clone();
+    tokio::spawn(async move {
+        while let Ok((mut ours, _)) = proxy.accept().await {
+            let (mut theirs, rival) = (TcpStream::connect(("127.0.0.1", port)).await.unwrap(), rival.clone());
+            tokio::spawn(async move {
+                let (mut up, mut down) = (vec![0; 1 << 16], vec![0; 1 << 16]);
+                loop {
+                    let (is_request, len) = tokio::select! {
+                        len = ours.read(&mut up) => (true, len),
+                        len = theirs.read(&mut down) => (false, len),
+                    };
+                    let Ok(len @ 1..) = len else { return };
+                    let (to, bytes) =
+                        if is_request { (&mut theirs, &up[..len]) } else { (&mut ours, &down[..len]) };
+                    _ = to.write_all(bytes).await;
+                    let is_commit = is_request && bytes.windows(5).any(|window| window == b"shown");
+                    if is_commit && let Some(rival) = rival.lock().await.take() {
+                        // The store has answered, so the commit is applied.
+                        _ = theirs.read(&mut down).await;
+                        assert_eq!(rival.impressions("ann", "p1").await, 2);
+                        return rival.mark("ann", "shown", &ids("p2")).await;
+                    }
+                }
+            });
+        }
+    });
+
+    let proxied = replica(&url, &["--store-timeout", "8s"]);
+    proxied.client().mark("ann", "shown", &ids("p1")).await;
+    assert!(unused_rival.lock().await.is_none(), "no reply was lost");
+    assert_eq!(
+        (proxied.client().impressions("ann", "p1").await, proxied.client().impressions("ann", "p2").await),
+        (2, 1)
+    );
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs valkey-server and valkey-cli"]
+async fn data_moves_from_sled_to_a_cluster_and_back() {
+    let (scratch, cluster, mut load) = (Scratch::new(), Cluster::start(0).await, Load::default());
+    let (file, on_cluster) = (scratch.path("backup"), ["--store", &cluster.url()]);
+    let first = Server::fresh(&[]);
+    first.client().forget("leaver").await;
+    load.start(&[first.client()]);
+    load.progress(2_000).await;
+    load.stop().await;
+    export(&first, &file).succeeds();
+
+    restore(&file, &["--store", &cluster.0[0].url()]).fails_with(&["redis+cluster://"]);
+    restore(&file, &on_cluster).succeeds();
+    restore(&file, &on_cluster).fails_with(&["already holds data"]);
+    let second = Server::with(&on_cluster);
+    load.start(&[second.client()]);
+    load.progress(200).await;
+    load.stop().await;
+
+    // A scan could miss the keys of a slot that is on the move.
+    let target: String = cluster.0[1].run(&["CLUSTER", "MYID"]);
+    cluster.0[0].run::<()>(&["CLUSTER", "SETSLOT", "0", "MIGRATING", &target]);
+    export(&second, &file).fails_with(&["slots moved"]);
+    cluster.0[0].run::<()>(&["CLUSTER", "SETSLOT", "0", "STABLE"]);
+    assert!(export(&second, &file).succeeds().contains("exported 41 records"));
+
+    restore(&file, &["--data-dir", &scratch.path("data")]).succeeds();
+    let third = Server::on(&scratch.path("data"), &[]);
+    load.answered().all_in(&third.client()).await;
+    let replayed = MarkSeenRequest { seen_at: ago(600), ..mark("leaver", "", &ids("p1")) };
+    assert_eq!(third.client().send(replayed).await.unwrap(), Outcome::Erased);
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn costly_posts_set_on_one_replica_guide_the_seals_of_another() {
+    let node = Node::valkey(&[]).await;
+    let [setter, sealer] =
+        [0, 1].map(|_| Server::with(&["--store", &node.url(), "--false-positive-rate", "0.05"]));
+    let (listed, client) = (numbered(1_000_000..1_001_000), sealer.client());
+    let mut users = 0..;
+    let mut hidden_for_ten_users = async || {
+        let mut hidden = 0;
+        for user in users.by_ref().take(10).map(|user: u32| user.to_string()) {
+            client.mark(&user, "", &numbered(0..4_096)).await;
+            hidden += listed.len() - client.unseen(&user, "", &listed).await.len();
+        }
+        hidden
+    };
+    assert!(hidden_for_ten_users().await >= 4);
+    let posts = listed.iter().map(|id| CostlyPost { post_id: id.clone(), cost: 1.0 }).collect();
+    setter.admin().set_costly_posts(SetCostlyPostsRequest { posts, ..Default::default() }).await.unwrap();
+    let spares_them = async || hidden_for_ten_users().await + hidden_for_ten_users().await == 0;
+    eventually("the other replica has the list", spares_them).await;
+}

@@ -1,0 +1,132 @@
+//! Real Valkey and Redis servers on free loopback ports.
+
+use std::process::{Child, Command, Stdio};
+
+use redis::FromRedisValue;
+
+use super::*;
+
+/// Killed when dropped.
+pub struct Node {
+    command: Command,
+    process: Child,
+    pub port: u16,
+    _data: Scratch,
+}
+
+impl Node {
+    pub async fn start(program: &str, flags: &[&str]) -> Self {
+        let (data, port) = (Scratch::new(), free_port());
+        let mut command = Command::new(program);
+        command.args([
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            &port.to_string(),
+            "--dir",
+            &data.path(""),
+            "--save",
+            "",
+        ]);
+        let process = command.args(flags).stdout(Stdio::null()).spawn();
+        let process = process.unwrap_or_else(|error| panic!("cannot run {program}: {error}"));
+        let node = Self { command, process, port, _data: data };
+        node.until_up().await;
+        node
+    }
+
+    pub async fn valkey(flags: &[&str]) -> Self {
+        Self::start("valkey-server", flags).await
+    }
+
+    async fn until_up(&self) {
+        let is_up =
+            async || self.try_run::<String>(&["PING"]).map_or_else(|e| e.code() == Some("NOAUTH"), |_| true);
+        eventually("the store is up", is_up).await;
+    }
+
+    pub fn url(&self) -> String {
+        format!("redis://127.0.0.1:{}", self.port)
+    }
+
+    fn try_run<T: FromRedisValue>(&self, words: &[&str]) -> redis::RedisResult<T> {
+        redis::cmd(words[0]).arg(&words[1..]).query(&mut redis::Client::open(self.url())?.get_connection()?)
+    }
+
+    #[track_caller]
+    pub fn run<T: FromRedisValue>(&self, words: &[&str]) -> T {
+        self.try_run(words).unwrap()
+    }
+
+    pub fn info<T: FromRedisValue>(&self, field: &str) -> Option<T> {
+        self.try_run::<redis::InfoDict>(&["INFO"]).ok()?.get(field)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.process.id()
+    }
+
+    pub fn kill(&mut self) {
+        _ = self.process.kill();
+        _ = self.process.wait();
+    }
+
+    pub async fn revive(&mut self) {
+        self.process = self.command.spawn().unwrap();
+        self.until_up().await;
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.info::<String>("role").is_some_and(|role| role == "master")
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
+
+pub struct Cluster(pub Vec<Node>);
+
+impl Cluster {
+    /// Three primaries, each with `replicas` replicas.
+    pub async fn start(replicas: usize) -> Self {
+        let mut nodes = Vec::new();
+        for _ in 0..3 * (1 + replicas) {
+            let bus = free_port().to_string();
+            let timing = ["--cluster-node-timeout", "1500", "--repl-diskless-sync-delay", "0"];
+            nodes.push(
+                Node::valkey(&[&["--cluster-enabled", "yes", "--cluster-port", &bus], &timing[..]].concat())
+                    .await,
+            );
+        }
+        let addresses = nodes.iter().map(|node| format!("127.0.0.1:{}", node.port));
+        let options = ["--cluster-replicas", &replicas.to_string(), "--cluster-yes"];
+        Command::new("valkey-cli").args(["--cluster", "create"]).args(addresses).args(options).succeeds();
+
+        let is_ready = |node: &Node| {
+            node.run::<String>(&["CLUSTER", "INFO"]).contains("cluster_state:ok")
+                && node.run::<String>(&["CLUSTER", "NODES"]).matches("slave").count() == 3 * replicas
+                && (node.is_primary()
+                    || node.info::<String>("master_link_status").is_some_and(|link| link == "up"))
+        };
+        eventually("the cluster is ready", async || nodes.iter().all(is_ready)).await;
+        Self(nodes)
+    }
+
+    pub fn url(&self) -> String {
+        let hosts: Vec<_> = self.0.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
+        format!("redis+cluster://{}", hosts.join(","))
+    }
+
+    /// Moves `slots` slots, with their keys, from the second live primary to the first.
+    pub fn reshard(&self, slots: u32) -> Command {
+        let primaries: Vec<_> = self.0.iter().filter(|node| node.is_primary()).collect();
+        let [to, from] = [0, 1].map(|index| primaries[index].run::<String>(&["CLUSTER", "MYID"]));
+        let mut command = Command::new("valkey-cli");
+        command.args(["--cluster", "reshard", &format!("127.0.0.1:{}", primaries[0].port), "--cluster-yes"]);
+        command.args(["--cluster-from", &from, "--cluster-to", &to, "--cluster-slots", &slots.to_string()]);
+        command
+    }
+}

@@ -1,0 +1,119 @@
+//! The outside programs that people use with the service, on the files that ship for them.
+
+use std::process::Command;
+
+use crate::support::*;
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Runs each `grpcurl` command of a page as it is written, but for the port.
+fn run_grpcurl_commands(page: &str, server: &Server) -> String {
+    let blocks = page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
+    let run = |block: &str| {
+        Command::new("sh").args(["-ec", &block.replace("localhost:50051", &server.address)]).succeeds()
+    };
+    blocks.filter(|block| block.starts_with("grpcurl ")).map(run).collect()
+}
+
+#[test]
+#[ignore = "needs grpcurl"]
+fn grpcurl_runs_the_commands_of_the_docs() {
+    let readme = run_grpcurl_commands(include_str!("../../README.md"), &Server::fresh(&[]));
+    let readme: String = readme.split_whitespace().collect();
+    for expected in
+        ["unseen.v1.SeenFilter", "rpcFilter(", "OUTCOME_RECORDED", r#"{"postIds":["p3"]}"#, "SERVING"]
+    {
+        assert!(readme.contains(expected), "{expected} in {readme}");
+    }
+    let server = Server::fresh(&["--config", EXAMPLE_CONFIG]);
+    let feeds: String =
+        run_grpcurl_commands(include_str!("../../docs/feeds.md"), &server).split_whitespace().collect();
+    assert_eq!(feeds, r#"{"postIds":["p2","p4"]}"#);
+    assert!(run_grpcurl_commands(include_str!("../../docs/filter.md"), &server).contains("{}"));
+
+    let grpcurl = |arguments: &[&str]| Command::new("grpcurl").arg("-plaintext").args(arguments).outcome();
+    for version in ["v1", "v1alpha"] {
+        let method = format!("grpc.reflection.{version}.ServerReflection/ServerReflectionInfo");
+        let (_, listed, error) = grpcurl(&["-d", r#"{"list_services": ""}"#, &server.address, &method]);
+        assert!(
+            listed.contains("unseen.v1.Admin") && listed.contains("grpc.health.v1.Health"),
+            "{version}: {error}"
+        );
+    }
+    let (_, _, error) = grpcurl(&[&server.address, "unseen.v1.SeenFilter/Filter"]);
+    assert!(error.contains("user_id: is empty") && error.contains("INVALID_FIELD"), "{error}");
+}
+
+/// `ranker` gives the command for a server's address.
+fn pages_through_a_feed(ranker: impl Fn(&str) -> Command) {
+    let mut server = Server::fresh(&["--config", EXAMPLE_CONFIG]);
+    let pages = ranker(&server.address).succeeds();
+    let mut posts: Vec<_> = pages.split_whitespace().filter(|word| word.starts_with("post-")).collect();
+    let shown = posts.len();
+    posts.sort_unstable();
+    posts.dedup();
+    assert!(shown == 15 && posts.len() == 15 && !posts.contains(&"post-3"), "post-3 reposts post-0: {pages}");
+
+    server.kill();
+    let (succeeded, pages, warning) = ranker(&server.address).outcome();
+    assert!(
+        succeeded && pages.matches("post-").count() == 15 && warning.contains("unfiltered"),
+        "{pages}{warning}"
+    );
+}
+
+#[test]
+#[ignore = "needs the example built: cargo build --examples"]
+fn the_rust_ranker_pages_and_falls_back() {
+    pages_through_a_feed(|address| {
+        let mut ranker = Command::new(
+            std::path::Path::new(env!("CARGO_BIN_EXE_unseen")).with_file_name("examples/ranker"),
+        );
+        ranker.arg(address);
+        ranker
+    });
+}
+
+#[test]
+#[ignore = "needs python3 with grpcio and grpcio-tools"]
+fn the_python_ranker_pages_and_falls_back() {
+    pages_through_a_feed(|address| {
+        let mut ranker = Command::new("python3");
+        ranker.args([&format!("{ROOT}/examples/ranker.py"), address]);
+        ranker
+    });
+}
+
+#[test]
+#[ignore = "needs ghz and python3"]
+fn ghz_runs_every_scenario_by_reflection_and_by_proto_file() {
+    let ghz = |server: &Server, arguments: &[&str]| {
+        let mut ghz = Command::new("python3");
+        ghz.args([
+            &format!("{ROOT}/load/run.py"),
+            "--server",
+            &server.address,
+            "--seconds",
+            "1",
+            "--users",
+            "5",
+        ]);
+        ghz.args(arguments);
+        ghz
+    };
+    let server = Server::fresh(&[]);
+    for (arguments, calls) in [
+        (&["filter"][..], "Filter"),
+        (&["mark", "--proto"], "MarkSeen"),
+        (&["both"], "MarkSeen"),
+        (&["both", "--proto"], "Filter"),
+    ] {
+        assert!(ghz(&server, arguments).succeeds().contains(calls));
+    }
+    assert!(
+        server.metric("candidates_dropped_total") / server.metric("candidates_total") > 0.09,
+        "it was not preloaded"
+    );
+    // ghz itself exits with 0 when calls fail.
+    ghz(&Server::fresh(&["--max-in-flight", "1"]), &["mark"]).fails_with(&["Unavailable"]);
+}
