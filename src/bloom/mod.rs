@@ -175,11 +175,7 @@ impl Filter {
 
     /// Probes one post. Batches go through [`Prober`], which gives the same answers.
     pub fn contains(&self, post: PostHash) -> bool {
-        self.block(post).covers(&Block::mask(post, self.salt))
-    }
-
-    #[inline(always)]
-    fn block(&self, post: PostHash) -> &Block {
-        &self.blocks[block_index(post, self.multiplier, self.blocks.len())]
+        self.blocks[block_index(post, self.multiplier, self.blocks.len())]
+            .covers(&Block::mask(post, self.salt))
     }
 }

@@ -1,8 +1,8 @@
 //! The batch probe, compiled once for each instruction set and chosen at run time.
 
-use fearless_simd::{Level, dispatch, prelude::*, u32x8};
+use fearless_simd::{Level, dispatch, prelude::*, u32x8, u32x16};
 
-use super::{Filter, LANE_MULTIPLIERS, PostHash, mask_words};
+use super::{Filter, LANE_MULTIPLIERS, PostHash, block_index, mask_words};
 
 /// Probes batches with one instruction set.
 #[derive(Clone, Copy, Debug)]
@@ -36,28 +36,41 @@ impl Prober {
     }
 }
 
+/// The masks of this many posts stay in the first-level cache while each filter is probed.
+const TILE: usize = 128;
+
 #[inline(always)]
 fn probe_one_salt<S: Simd>(simd: S, filters: &[&Filter], posts: &[PostHash], hits: &mut [bool]) {
     let Some(salt) = filters.first().map(|filter| filter.salt) else {
         return;
     };
-    let low_multipliers = u32x8::from_slice(simd, &LANE_MULTIPLIERS[..8]);
-    let high_multipliers = u32x8::from_slice(simd, &LANE_MULTIPLIERS[8..]);
-    let one = u32x8::splat(simd, 1);
-    let zero = u32x8::splat(simd, 0);
-    for (&post, hit) in posts.iter().zip(hits) {
-        let [low, high] = mask_words(post, salt);
-        let low = one << ((low_multipliers * low) >> 27);
-        let high = one << ((high_multipliers * high) >> 27);
+    let multipliers = u32x16::from_slice(simd, &LANE_MULTIPLIERS);
+    let one = u32x16::splat(simd, 1);
+    let mut masks = [one; TILE];
+    for (posts, hits) in posts.chunks(TILE).zip(hits.chunks_mut(TILE)) {
+        for (&post, mask) in posts.iter().zip(&mut masks) {
+            let [low, high] = mask_words(post, salt);
+            let words = simd.combine_u32x8(u32x8::splat(simd, low), u32x8::splat(simd, high));
+            *mask = one << ((multipliers * words) >> 27);
+        }
         // No early exit: hits are unpredictable, and a mispredicted branch
         // costs more than the filters it would skip.
-        let mut found = false;
         for filter in filters {
-            let lanes = &filter.block(post).0;
-            let missing = (low & !u32x8::from_slice(simd, &lanes[..8]))
-                | (high & !u32x8::from_slice(simd, &lanes[8..]));
-            found |= missing.simd_eq(zero).all_true();
+            let (blocks, multiplier) = (&filter.blocks[..], filter.multiplier);
+            for ((&post, &mask), hit) in posts.iter().zip(&masks).zip(&mut *hits) {
+                let block = &blocks[block_index(post, multiplier, blocks.len())];
+                *hit |= is_zero(simd, mask & !u32x16::from_slice(simd, &block.0));
+            }
         }
-        *hit |= found;
     }
+}
+
+/// One comparison, whether a register holds all 16 lanes or fewer.
+#[inline(always)]
+fn is_zero<S: Simd>(simd: S, lanes: u32x16<S>) -> bool {
+    if S::u32s::LEN >= 16 {
+        return lanes.simd_eq(0).all_true();
+    }
+    let (low, high) = simd.split_u32x16(lanes);
+    (low | high).simd_eq(0).all_true()
 }

@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use super::uncancellable::uncancellable;
 use super::update::backoff;
 use super::{Engine, Error, keys};
 use crate::bloom::{CostlyPost, PostHash};
@@ -48,8 +49,8 @@ impl Engine {
         let name = self.0.namespaces.get(namespace)?.name.to_string();
         posts.retain(|costly| costly.cost > 0.0);
         let engine = self.clone();
-        // A task of its own, so that a cancelled call leaves our copy and the store's alike.
-        let task = tokio::spawn(async move {
+        // A cancelled call must still leave our copy and the store's alike.
+        let replace = uncancellable(async move {
             let records = &engine.0.records;
             let _guard = records.locks.lock(keys::COSTLY_POSTS).await;
             let mut attempt = 0;
@@ -70,7 +71,7 @@ impl Engine {
                 attempt += 1;
             }
         });
-        task.await?
+        replace.await
     }
 
     pub(super) fn costly_lists(&self) -> Arc<CostlyLists> {

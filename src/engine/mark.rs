@@ -17,9 +17,17 @@ pub const MAX_SKEW: Duration = Duration::from_secs(300);
 /// Enough of a batch's users at once to share a sync.
 const USERS_AT_ONCE: usize = 256;
 
+const FROM_THE_FUTURE: Error =
+    Error::Invalid { field: "seen_at", problem: "is more than 5 minutes in the future" };
+
 /// How a receipt numbers what became of a mark.
-const RESULTS: [Result<Outcome, Error>; 4] =
-    [Ok(Outcome::Recorded), Ok(Outcome::TooOld), Ok(Outcome::Erased), Err(Error::UserFull)];
+const RESULTS: [Result<Outcome, Error>; 5] = [
+    Ok(Outcome::Recorded),
+    Ok(Outcome::TooOld),
+    Ok(Outcome::Erased),
+    Err(Error::UserFull),
+    Err(FROM_THE_FUTURE),
+];
 
 /// Posts that one user saw at one time.
 #[derive(Clone, Debug)]
@@ -31,7 +39,8 @@ pub struct Mark<'a> {
     pub seen_at: Option<Time>,
 }
 
-/// A mark that has passed the checks that need no record.
+/// A mark in a namespace that exists. Whatever depends on the time is checked
+/// with the record, so that a retry gets the answer of the first try.
 struct Checked {
     namespace: Namespace,
     posts: Vec<PostHash>,
@@ -85,9 +94,6 @@ impl Engine {
 
     fn check_mark(&self, mark: Mark<'_>) -> Result<Checked, Error> {
         let namespace = self.0.namespaces.get(mark.namespace)?.clone();
-        if mark.seen_at.is_some_and(|time| time > self.now().plus(MAX_SKEW)) {
-            return Err(Error::Invalid { field: "seen_at", problem: "is more than 5 minutes in the future" });
-        }
         Ok(Checked { namespace, posts: mark.posts, seen_at: mark.seen_at })
     }
 
@@ -101,14 +107,17 @@ impl Engine {
         let request = (!request_id.is_empty()).then(|| Request::new(rpc, request_id, digest(&marks)));
         // Each mark copies an open list, which costs about as much as 16 posts.
         let work = Work::of(marks.iter().map(|mark| 16 + mark.posts.len()).sum());
-        let edit = move |history: &mut History, now| {
+        let edit = move |history: &mut History, now: Time| {
             if let Some(answer) = request.map(|request| history.recall(request)).transpose()?.flatten() {
                 // Stored again, since the first try may not have reached the store's replicas.
                 let results = answer.iter().filter_map(|&code| RESULTS.get(usize::from(code)).cloned());
                 return Ok(Edit::Store(results.collect()));
             }
             let results: Vec<_> = (marks.iter())
-                .map(|mark| Ok(history.mark(&mark.namespace, &mark.posts, mark.seen_at, now)?))
+                .map(|mark| match mark.seen_at {
+                    Some(time) if time > now.plus(MAX_SKEW) => Err(FROM_THE_FUTURE),
+                    seen_at => Ok(history.mark(&mark.namespace, &mark.posts, seen_at, now)?),
+                })
                 .collect();
             let took_effect =
                 |(mark, result): (&Checked, _)| result == &Ok(Outcome::Recorded) && !mark.posts.is_empty();

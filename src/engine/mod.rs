@@ -15,6 +15,7 @@ mod sweep;
 mod take;
 #[cfg(test)]
 mod tests;
+mod uncancellable;
 mod update;
 
 use std::sync::Arc;

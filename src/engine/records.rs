@@ -8,8 +8,10 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use quick_cache::sync::Cache;
+use tokio::sync::Semaphore;
 
 use super::locks::{Guard, Locks};
+use super::uncancellable::uncancellable;
 use super::{Error, keys};
 use crate::history::Record;
 use crate::metrics::Metrics;
@@ -20,6 +22,10 @@ const SHARD_BYTES: u64 = 32 << 20;
 
 /// What an entry takes beside its history's heap: the slot, the `Arc`, and a ghost key.
 const ENTRY_BYTES: u64 = 256;
+
+/// A commit outlives a call that gives up on it, so the server's limit on calls
+/// would not keep them from piling up behind a disk that has stalled.
+const COMMITS_AT_ONCE: usize = 2_048;
 
 pub struct Stored {
     pub record: Record,
@@ -47,6 +53,7 @@ pub struct Records {
     pub store: Arc<dyn Store>,
     pub locks: Locks,
     cache: Cache<Key, Arc<Stored>, ByBytes>,
+    commit_room: Arc<Semaphore>,
     metrics: Arc<Metrics>,
 }
 
@@ -62,7 +69,13 @@ impl Records {
             Ok(options) => Cache::with_options(options, ByBytes, Default::default(), Default::default()),
             Err(_) => Cache::with_weighter(expected_entries, cache_bytes, ByBytes),
         };
-        Self { store, locks: Locks::default(), cache, metrics }
+        Self {
+            store,
+            locks: Locks::default(),
+            cache,
+            commit_room: Arc::new(Semaphore::new(COMMITS_AT_ONCE)),
+            metrics,
+        }
     }
 
     pub fn cached_bytes(&self) -> u64 {
@@ -118,9 +131,6 @@ impl Records {
     }
 
     /// Stores `record`. Gives the lock back, with whether this writer came first.
-    ///
-    /// The work is a task of its own that holds the lock, because a call whose
-    /// deadline passes is dropped midway, and the cache must still follow the store.
     pub async fn commit(
         self: &Arc<Self>,
         guard: Guard,
@@ -128,8 +138,9 @@ impl Records {
         (record, change): (Record, Change),
         admit: Admit,
     ) -> Result<(Guard, bool), Error> {
-        let records = self.clone();
-        let task = tokio::spawn(async move {
+        let (records, room) = (self.clone(), self.commit_room.clone().acquire_owned().await);
+        // Once the store has the change, the cache must follow it before the lock is free.
+        let commit = uncancellable(async move {
             let (key, started) = (guard.key(), Instant::now());
             let result = records.store.commit(key, expected, change).await;
             records.metrics.commit_duration_seconds.observe(started.elapsed().as_secs_f64());
@@ -138,8 +149,9 @@ impl Records {
                 Ok(None) => _ = records.metrics.commit_conflicts.inc(),
                 Err(_) => _ = records.cache.remove(&key),
             }
+            drop(room);
             Ok((guard, result?.is_some()))
         });
-        task.await?
+        commit.await
     }
 }

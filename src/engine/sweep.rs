@@ -12,10 +12,10 @@ use crate::history::{History, Outline};
 use crate::store::{Cursor, Key};
 
 /// A paced sweep rests this many times as long as it has worked.
-const REST_PER_WORK: u32 = 4;
+const REST_PER_WORK: u32 = 9;
 
 /// Enough rewrites at once to share a sync, few enough not to delay callers' writes.
-const REWRITES_AT_ONCE: usize = 16;
+const REWRITES_AT_ONCE: usize = 64;
 
 /// The right to sweep must outlast one page of a scan, however short the interval.
 const SHORTEST_CLAIM: Duration = Duration::from_secs(10);

@@ -43,9 +43,12 @@ impl History {
 /// Filters are copied whole, never ORed: that would need equal sizes and salts,
 /// and would raise the rate far above the sum of the two.
 fn absorb(target: &mut Slice, source: &Slice, terms: &Terms, now: Time) {
+    // Two seals of the same posts give equal filters, and each stands for an impression.
+    let mut unmatched: Vec<_> = target.cold.iter().flat_map(|cold| cold.filters.clone()).collect();
     for filter in source.cold.iter().flat_map(|cold| &cold.filters) {
-        if !target.filters().any(|have| have == &**filter) {
-            Arc::make_mut(target.cold.get_or_insert_default()).filters.push(filter.clone());
+        match unmatched.iter().position(|have| have == filter) {
+            Some(index) => _ = unmatched.swap_remove(index),
+            None => Arc::make_mut(target.cold.get_or_insert_default()).filters.push(filter.clone()),
         }
     }
     let known = |&key: &_| if terms.counted { target.lists(key) } else { target.hides(key) };

@@ -16,7 +16,7 @@ const FILTER_HEADER_BYTES: usize = 16;
 const TINY_LIST: usize = (BLOCK_BYTES + FILTER_HEADER_BYTES) / 8;
 
 /// No `max_impressions` is higher, so a list need not count further.
-const MAX_RUN: u32 = 255;
+pub(super) const MAX_RUN: u32 = 255;
 
 /// The part of its remaining budget that the seal of an ended slice may spend.
 /// The rest is for marks that arrive later still.
@@ -116,9 +116,9 @@ impl Slice {
 
     /// The lists and each filter number a post's impressions from 1. A new
     /// number thus never depends on a false positive, and a count is too high
-    /// only if the one probe past a run's end is one.
-    pub fn count(&self, post: PostHash, terms: &Terms) -> Count {
-        let most = if terms.counted { MAX_RUN } else { 1 };
+    /// only if the one probe past a run's end is one. No run is followed past `most`.
+    pub fn count(&self, post: PostHash, terms: &Terms, most: u32) -> Count {
+        let most = if terms.counted { most } else { 1 };
         Count {
             listed: run(post, most, |key| self.lists(key)),
             filtered: self.filters().map(|filter| run(post, most, |key| filter.contains(key))).sum(),

@@ -1,9 +1,10 @@
 //! Reading one namespace of a history at one moment.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::namespace::Terms;
-use super::slice::Slice;
+use super::slice::{MAX_RUN, Slice};
 use super::{History, Namespace, Time};
 use crate::bloom::{PostHash, Prober};
 
@@ -88,19 +89,28 @@ impl<'a> View<'a> {
 
     /// One entry for each post that the namespace has, with its index.
     pub fn sightings(&self, posts: &[PostHash]) -> impl Iterator<Item = (usize, Sighting)> {
-        let found = self.found(posts).into_iter().enumerate().filter(|(_, found)| *found);
-        found.filter_map(move |(index, _)| Some((index, self.sighting(posts[index])?)))
+        self.sightings_up_to(posts, MAX_RUN)
     }
 
     /// Which posts the namespace hides.
     pub(super) fn hidden(&self, posts: &[PostHash]) -> Vec<bool> {
-        let mut hidden = self.found(posts);
-        if self.namespace.threshold() > 1 {
-            for (&post, hidden) in posts.iter().zip(&mut hidden).filter(|(_, found)| **found) {
-                *hidden = self.sighting(post).is_some_and(|sighting| sighting.hidden);
-            }
+        let threshold = self.namespace.threshold();
+        if threshold == 1 {
+            return self.found(posts);
         }
+        let mut hidden = vec![false; posts.len()];
+        self.sightings_up_to(posts, threshold).for_each(|(index, sighting)| hidden[index] = sighting.hidden);
         hidden
+    }
+
+    /// Counts each distinct post once, so that the work is bounded by the marks stored.
+    fn sightings_up_to(&self, posts: &[PostHash], most: u32) -> impl Iterator<Item = (usize, Sighting)> {
+        let mut counted = HashMap::new();
+        let found = self.found(posts).into_iter().enumerate().filter(|(_, found)| *found);
+        found.filter_map(move |(index, _)| {
+            let sighting = counted.entry(posts[index]).or_insert_with(|| self.sighting(posts[index], most));
+            Some((index, (*sighting)?))
+        })
     }
 
     /// Raises `latest[i]` to the time of the latest mark in any slice that has `posts[i]`.
@@ -113,10 +123,10 @@ impl<'a> View<'a> {
         }
     }
 
-    fn sighting(&self, post: PostHash) -> Option<Sighting> {
+    fn sighting(&self, post: PostHash, most: u32) -> Option<Sighting> {
         let (mut listed, mut all, mut latest) = (0u32, 0u32, None);
         for (terms, slice) in &self.slices {
-            let count = slice.count(post, terms);
+            let count = slice.count(post, terms, most);
             if count.listed + count.filtered > 0 {
                 listed = listed.saturating_add(count.listed);
                 all = all.saturating_add(count.listed + count.filtered);

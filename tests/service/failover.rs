@@ -65,7 +65,18 @@ impl Scrolling {
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs valkey-server and valkey-cli"]
-async fn a_failover_and_moving_slots_lose_no_mark_and_repeat_no_page() {
+async fn a_killed_primary_and_moving_slots_lose_no_mark_and_repeat_no_page() {
+    lose_a_primary("KILL").await;
+}
+
+/// Its sockets stay open, as when its machine vanishes.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs valkey-server and valkey-cli"]
+async fn a_frozen_primary_is_left_behind_too() {
+    lose_a_primary("STOP").await;
+}
+
+async fn lose_a_primary(by_signal: &str) {
     for run in 1..=rounds(1) {
         let mut cluster = Cluster::start(2).await;
         let flags = ["--store", &cluster.url(), "--wait-replicas", "1", "--config", EXAMPLE_CONFIG];
@@ -79,12 +90,15 @@ async fn a_failover_and_moving_slots_lose_no_mark_and_repeat_no_page() {
 
         let started = Instant::now();
         let mut primaries: Vec<_> = cluster.0.iter_mut().filter(|node| node.is_primary()).collect();
-        primaries.swap_remove(run as usize % 3).kill();
+        let lost = primaries.swap_remove(run as usize % 3);
+        signal(lost.pid(), by_signal);
         scrolling.everyone_moves_on().await;
+        lost.kill();
         let failover = scrolling.failed_for(started);
 
         let started = Instant::now();
-        cluster.reshard(1_500).succeeds();
+        let slots = cluster.move_slots().await;
+        assert!(slots > 3);
         scrolling.everyone_moves_on().await;
         let reshard = scrolling.failed_for(started);
 
@@ -94,7 +108,7 @@ async fn a_failover_and_moving_slots_lose_no_mark_and_repeat_no_page() {
         let marks = load.answered().all_in(&clients[0]).await;
         let pages: usize = scrolling.pages.lock().unwrap().iter().sum();
         println!(
-            "run {run}: calls failed for {failover:.1?} after the kill and {reshard:.1?} while slots moved; \
+            "run {run}: calls failed for {failover:.1?} after the {by_signal} and {reshard:.1?} while {slots} slots moved; \
              {marks} marks kept, {pages} pages without a repeat"
         );
     }

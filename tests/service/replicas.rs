@@ -122,6 +122,18 @@ async fn a_store_that_is_down_gives_unavailable_until_it_is_back() {
 
 #[tokio::test]
 #[ignore = "needs valkey-server"]
+async fn service_resumes_after_the_store_has_refused_the_password() {
+    let node = Node::valkey(&["--user", "app", "on", ">secret", "~*", "+@all"]).await;
+    let server = replica(&format!("redis://app:secret@127.0.0.1:{}", node.port), &[]);
+    node.run::<()>(&["ACL", "SETUSER", "app", "off"]);
+    node.run::<()>(&["CLIENT", "KILL", "USER", "app"]);
+    eventually("health follows", async || !server.is_healthy().await).await;
+    node.run::<()>(&["ACL", "SETUSER", "app", "on"]);
+    eventually("service resumes", async || server.is_healthy().await).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
 async fn risky_settings_are_warned_of_and_the_password_stays_out_of_the_log() {
     let node = Node::valkey(&["--requirepass", "hunter2/", "--maxmemory-policy", "allkeys-lru"]).await;
     let url = |password: &str| format!("redis://:{password}@127.0.0.1:{}", node.port);

@@ -30,6 +30,17 @@ fn text<'a>(object: &Object<'a>, key: &str) -> Result<Cow<'a, str>, String> {
     }
 }
 
+/// Whether the first line opens an object, or most lines do. A brace alone does
+/// not tell, since a table's rows can start with a GUID in braces.
+pub fn is_json(sample: &[Vec<u8>]) -> bool {
+    let opens = |line: &Vec<u8>| {
+        line.trim_ascii()
+            .strip_prefix(b"{")
+            .is_some_and(|rest| matches!(rest.trim_ascii(), [] | [b'"' | b'}', ..]))
+    };
+    sample.first().is_some_and(opens) || 2 * sample.iter().filter(|line| opens(line)).count() > sample.len()
+}
+
 impl Reader<'_> {
     pub(super) fn read_json(
         &self,

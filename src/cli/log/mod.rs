@@ -223,15 +223,17 @@ impl<'a> Reader<'a> {
         let mut lines = Lines::new(input)?;
         let sample = lines.sample()?;
         match sample.first().map(|line| line.trim_ascii()) {
-            None => Ok(()),
+            None => {
+                sink.bad_rows
+                    .progress
+                    .suspend(|| terminal::note(format_args!("warning: {} is empty", sink.name)));
+                Ok(())
+            }
             Some(line) if line.contains(&0) => bail!(NOT_UTF8),
             Some([b'['] | [b'[', b'{', ..]) => {
                 bail!("it is a JSON array: turn it into JSON Lines, as with `jq -c '.[]'`")
             }
-            // A row of a table can start with a GUID in braces.
-            Some([b'{', rest @ ..]) if matches!(rest.trim_ascii().first(), None | Some(b'"' | b'}')) => {
-                self.read_json(lines, &sample, sink)
-            }
+            Some(_) if json::is_json(&sample) => self.read_json(lines, &sample, sink),
             Some(_) => self.read_table(lines, &sample, sink),
         }
     }

@@ -123,6 +123,10 @@ fn json_ids_arrive_unchanged() {
         &["line 4", "missing value"],
     );
     refusal(format!("{lines}\n{{\"userId\":1"), &[], &["line 4", "not one JSON object"]);
+    let commented =
+        format!("# exported in March\n{}", "{\"user\":1,\"post\":2,\"ts\":1772366400}\n".repeat(2));
+    refusal(&commented, &[], &["line 1", "not one JSON object"]);
+    assert_eq!(read(&commented, &["--skip-bad-rows"]).unwrap(), ["1|2|0", "1|2|0", "1 skipped"]);
     refusal("[\n{\"user\":1}]", &[], &["JSON array"]);
     refusal("{\n\"user\":1}", &[], &["one on each line"]);
 }

@@ -119,3 +119,31 @@ async fn a_merge_keeps_times_adds_counts_and_can_be_repeated() {
     rig.wait(TICK);
     assert!(rig.unseen("ann", "", &posts(0..5_100)).await > 5_090);
 }
+
+#[tokio::test]
+async fn a_merge_counts_each_of_two_equal_filters() {
+    let rig =
+        Rig::new(vec![Namespace { max_impressions: 2.try_into().ok(), ..namespace("default", "30d") }]).await;
+    for _ in 0..2 {
+        rig.mark("guest", "", &posts(0..12), Some(START.minus(10 * DAY))).await;
+        rig.wait(HOUR);
+        rig.sweep().await;
+    }
+    assert_eq!(rig.engine.describe("guest").await.unwrap().namespaces[0].1.sealed_marks(), 24);
+    for _ in 0..2 {
+        rig.engine.merge("guest", "ann").await.unwrap();
+        assert_eq!(rig.engine.check("ann", &[], &posts([0])).await.unwrap()[0].sighting.impressions, 2);
+    }
+}
+
+#[tokio::test]
+async fn a_retried_batch_gets_its_first_answer_though_the_future_has_arrived() {
+    let rig = Rig::new(month()).await;
+    let mark = |post, seen_at| Mark { user: "ann", namespace: "", posts: posts([post]), seen_at };
+    let batch =
+        || rig.engine.mark_batch(vec![mark(1, None), mark(2, Some(START.plus(6 * MINUTE)))], "batch-1");
+    let first = batch().await.unwrap();
+    assert!(matches!(first[..], [Ok(Outcome::Recorded), Err(Error::Invalid { field: "seen_at", .. })]));
+    rig.wait(2 * MINUTE);
+    assert_eq!(batch().await.unwrap(), first);
+}

@@ -19,13 +19,14 @@ const LARGEST_GROUP: usize = 1_024;
 /// Dropping the sender tells the writer that the store has stopped.
 type Done = oneshot::Sender<()>;
 
-enum Job {
-    Write(Key, Change, Done),
-    Close(Done),
+struct Job {
+    /// `None` closes the store.
+    change: Option<(Key, Change)>,
+    done: Done,
 }
 
 pub struct Committer {
-    /// Unbounded, but each job has a caller waiting, and the server bounds those.
+    /// Unbounded here: the engine bounds the commits under way.
     jobs: Sender<Job>,
     failure: Arc<OnceLock<String>>,
 }
@@ -54,16 +55,16 @@ impl Committer {
     }
 
     pub async fn commit(&self, key: Key, change: Change) -> Result<(), StoreError> {
-        self.submit(|done| Job::Write(key, change, done)).await
+        self.submit(Some((key, change))).await
     }
 
     pub async fn close(&self) -> Result<(), StoreError> {
-        self.submit(Job::Close).await
+        self.submit(None).await
     }
 
-    async fn submit(&self, job: impl FnOnce(Done) -> Job) -> Result<(), StoreError> {
+    async fn submit(&self, change: Option<(Key, Change)>) -> Result<(), StoreError> {
         let (done, finished) = oneshot::channel();
-        if self.jobs.send(job(done)).is_ok() && finished.await.is_ok() {
+        if self.jobs.send(Job { change, done }).is_ok() && finished.await.is_ok() {
             return Ok(());
         }
         self.check()?;
@@ -83,34 +84,29 @@ impl Worker {
     fn run(&mut self) -> sled::Result<()> {
         // Set while there are writes that have not been synced.
         let mut sync_due: Option<Instant> = None;
-        loop {
-            let job = match sync_due {
+        let mut is_closing = false;
+        while !is_closing {
+            let first = match sync_due {
                 None => self.queue.recv().map_err(RecvTimeoutError::from),
                 Some(due) => self.queue.recv_timeout(due.saturating_duration_since(Instant::now())),
             };
-            let sync_now = match job {
-                Ok(Job::Write(key, change, done)) => {
-                    self.waiting.push(done);
-                    layout::write(&self.directory.db, key, &change)?;
-                    if self.durability == Durability::Sync {
-                        sync_due.get_or_insert_with(Instant::now);
-                        self.waiting.len() >= LARGEST_GROUP
-                    } else {
-                        self.wake();
-                        *sync_due.get_or_insert_with(|| Instant::now() + BUFFERED_FOR) <= Instant::now()
-                    }
-                }
-                Err(RecvTimeoutError::Timeout) => true,
-                Ok(Job::Close(done)) => {
-                    self.waiting.push(done);
-                    break;
-                }
-                Err(RecvTimeoutError::Disconnected) => break,
-            };
-            if sync_now {
+            is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
+            // Lazy, so that a write that arrives while others are applied still joins them.
+            let group = first.into_iter().chain(self.queue.try_iter()).take(LARGEST_GROUP);
+            let changes = group.filter_map(|Job { change, done }| {
+                self.waiting.push(done);
+                is_closing |= change.is_none();
+                change
+            });
+            layout::write(&self.directory.db, changes)?;
+
+            let delay = if self.durability == Durability::Sync { Duration::ZERO } else { BUFFERED_FOR };
+            if *sync_due.get_or_insert_with(|| Instant::now() + delay) <= Instant::now() {
                 self.syncer.sync(&self.directory.db)?;
-                self.wake();
                 sync_due = None;
+            }
+            if !is_closing {
+                self.wake();
             }
         }
         self.syncer.close(&self.directory.db)?;

@@ -66,8 +66,19 @@ fn replace_part(db: &Db, batch: &mut Batch, part: u8, key: Key, bytes: &[u8]) ->
     Ok(())
 }
 
-/// Applies `change` atomically.
-pub fn write(db: &Db, key: Key, change: &Change) -> sled::Result<()> {
+/// Applies each change atomically.
+///
+/// A batch takes a global lock and waits for two writes to the disk. So a change
+/// of one value goes without, and all the others share one batch.
+pub fn write(db: &Db, changes: impl IntoIterator<Item = (Key, Change)>) -> sled::Result<()> {
+    let mut batch = None;
+    for (key, change) in changes {
+        write_or_defer(db, &mut batch, key, &change)?;
+    }
+    batch.map_or(Ok(()), |batch| db.apply_batch(batch))
+}
+
+fn write_or_defer(db: &Db, batch: &mut Option<Batch>, key: Key, change: &Change) -> sled::Result<()> {
     let head_key = chunk_key(HOT, key, 0);
     let old_head = db.get(&head_key)?;
     let had_cold = old_head.as_ref().is_some_and(|head| head.first() != Some(&0));
@@ -80,16 +91,12 @@ pub fn write(db: &Db, key: Key, change: &Change) -> sled::Result<()> {
     };
     let cold = cold.filter(|cold| had_cold || !cold.is_empty());
 
-    // A batch takes a global lock, so the usual write of one value goes without.
     if cold.is_none() && head.len() < CHUNK && old_head.is_none_or(|old| old.len() < CHUNK) {
         return if head.is_empty() { db.remove(head_key) } else { db.insert(head_key, head) }.map(drop);
     }
-    let mut batch = Batch::default();
-    replace_part(db, &mut batch, HOT, key, &head)?;
-    if let Some(cold) = cold {
-        replace_part(db, &mut batch, COLD, key, cold)?;
-    }
-    db.apply_batch(batch)
+    let batch = batch.get_or_insert_default();
+    replace_part(db, batch, HOT, key, &head)?;
+    cold.map_or(Ok(()), |cold| replace_part(db, batch, COLD, key, cold))
 }
 
 /// The next keys after `after`, each with the first chunk of its hot part.

@@ -9,14 +9,14 @@ mod scripts;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use redis::{Cmd, ErrorKind, RedisError, RedisResult, ServerErrorKind};
+use redis::{Cmd, RedisResult};
 use tokio::sync::{OnceCell, Semaphore};
 
 pub use address::{KeyPrefix, StoreUrl};
 pub use scan::ScanPosition;
 
 use super::{Change, Cursor, Key, Loaded, ScanPage, Store, StoreError, Version};
-use link::Link;
+use link::{Link, is_no_script, is_wrong_type};
 use scripts::Script;
 
 /// A key outlives its record by this much, for replicas whose clocks are behind.
@@ -46,16 +46,6 @@ pub struct ValkeyStore {
     lanes: [(Semaphore, OnceCell<Link>); LANES],
     writer: u64,
     commits: AtomicU64,
-}
-
-fn is_wrong_type(error: &RedisError) -> bool {
-    error.code() == Some("WRONGTYPE")
-}
-
-fn is_no_script(error: &RedisError) -> bool {
-    let in_pipeline = error.clone().into_server_errors().unwrap_or_default();
-    error.kind() == ErrorKind::Server(ServerErrorKind::NoScript)
-        || in_pipeline.iter().any(|(_, error)| error.kind() == Some(ServerErrorKind::NoScript))
 }
 
 fn hex(version: u64) -> String {

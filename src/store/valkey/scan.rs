@@ -5,8 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use futures_util::future::try_join_all;
 use redis::{InfoDict, RedisResult};
 
-use super::link::{Link, Node};
-use super::{KeyPrefix, is_wrong_type};
+use super::KeyPrefix;
+use super::link::{Link, Node, is_wrong_type};
 use crate::store::{Cursor, Position, ScanPage};
 
 #[derive(Clone, Debug)]

@@ -1,5 +1,6 @@
 //! Real Valkey and Redis servers on free loopback ports.
 
+use std::collections::BTreeSet;
 use std::process::{Child, Command, Stdio};
 
 use redis::FromRedisValue;
@@ -120,13 +121,25 @@ impl Cluster {
         format!("redis+cluster://{}", hosts.join(","))
     }
 
-    /// Moves `slots` slots, with their keys, from the second live primary to the first.
-    pub fn reshard(&self, slots: u32) -> Command {
+    /// Moves every slot that has a key from one live primary to another, slowly
+    /// enough for calls to meet each step. Gives the number of slots.
+    pub async fn move_slots(&self) -> usize {
         let primaries: Vec<_> = self.0.iter().filter(|node| node.is_primary()).collect();
-        let [to, from] = [0, 1].map(|index| primaries[index].run::<String>(&["CLUSTER", "MYID"]));
-        let mut command = Command::new("valkey-cli");
-        command.args(["--cluster", "reshard", &format!("127.0.0.1:{}", primaries[0].port), "--cluster-yes"]);
-        command.args(["--cluster-from", &from, "--cluster-to", &to, "--cluster-slots", &slots.to_string()]);
-        command
+        let (to, from) = (primaries[0], primaries[1]);
+        let [to_id, from_id] = [to, from].map(|node| node.run::<String>(&["CLUSTER", "MYID"]));
+        let slot_of = |key: String| from.run::<u16>(&["CLUSTER", "KEYSLOT", &key]).to_string();
+        let slots: BTreeSet<_> = from.run::<Vec<String>>(&["KEYS", "*"]).into_iter().map(slot_of).collect();
+        for slot in &slots {
+            to.run::<()>(&["CLUSTER", "SETSLOT", slot, "IMPORTING", &from_id]);
+            from.run::<()>(&["CLUSTER", "SETSLOT", slot, "MIGRATING", &to_id]);
+            for key in from.run::<Vec<String>>(&["CLUSTER", "GETKEYSINSLOT", slot, "100"]) {
+                from.run::<()>(&["MIGRATE", "127.0.0.1", &to.port.to_string(), &key, "0", "5000"]);
+            }
+            pause(50).await;
+            for node in &primaries {
+                node.run::<()>(&["CLUSTER", "SETSLOT", slot, "NODE", &to_id]);
+            }
+        }
+        slots.len()
     }
 }
