@@ -49,7 +49,9 @@ impl Connection {
             return Ok(Self::Single(ConnectionManager::new_with_config(client, config).await?));
         }
         let client = ClusterClient::builder(url.nodes.clone())
-            .retries(5)
+            // Redirects count too, and while a slot moves another command on the
+            // shared connection can use up an ASKING. The store's timeout is the real bound.
+            .retries(20)
             .min_retry_wait(5)
             .max_retry_wait(50)
             .connection_timeout(timeout)
