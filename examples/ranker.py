@@ -45,13 +45,13 @@ def next_page(client: Any, user: str, number: int, on_screen: list[str]) -> list
             ],
         ),
         hold_namespace="served",
-        # The app's retry of this page then gets the same posts.
+        # A retry of this very request then gets the same posts.
         request_id=f"page-{number}",
     )
     try:
         page = client.Take(take, timeout=DEADLINE_SECONDS)
     except grpc.RpcError as error:
-        print(f"serving unfiltered candidates: {error.code()}", file=sys.stderr)
+        print(f"serving unfiltered candidates: {error.details()}", file=sys.stderr)
         return [post for post in candidates if post not in on_screen][:PAGE]
     return [*page.post_ids, *page.refill_ids]
 
@@ -68,7 +68,7 @@ def report(client: Any, user: str, number: int, page: list[str]) -> None:
         try:
             client.MarkSeen(mark, timeout=DEADLINE_SECONDS)
         except grpc.RpcError as error:
-            print(f"impressions not recorded: {error.code()}", file=sys.stderr)
+            print(f"impressions not recorded: {error.details()}", file=sys.stderr)
 
 
 def main() -> None:

@@ -55,13 +55,13 @@ async fn next_page(
             related: candidates.iter().filter_map(related).collect(),
         }),
         hold_namespace: "served".into(),
-        // The app's retry of this page then gets the same posts.
+        // A retry of this very request then gets the same posts.
         request_id: format!("page-{number}"),
     };
     match client.take(with_deadline(take)).await.map(tonic::Response::into_inner) {
         Ok(page) => [page.post_ids, page.refill_ids].concat(),
         Err(status) => {
-            eprintln!("serving unfiltered candidates: {:?}", status.code());
+            eprintln!("serving unfiltered candidates: {}", status.message());
             candidates
                 .into_iter()
                 .map(|candidate| candidate.id)
@@ -83,7 +83,7 @@ async fn report(client: &mut SeenFilterClient<Channel>, user: &str, number: u32,
             ..Default::default()
         };
         if let Err(status) = client.mark_seen(with_deadline(mark)).await {
-            eprintln!("impressions not recorded: {:?}", status.code());
+            eprintln!("impressions not recorded: {}", status.message());
         }
     }
 }

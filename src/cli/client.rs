@@ -58,8 +58,20 @@ impl ClientArgs {
         let bearer = token.map(|token| format!("Bearer {token}").parse()).transpose()?;
         let endpoint = self.endpoint(server).with_context(|| format!("cannot use --server {server}"))?;
         let channel = endpoint.connect().await;
-        let channel =
-            channel.map_err(|error| anyhow!("cannot connect to {server}: {}", root_cause(&error)))?;
+        let channel = channel.map_err(|error| {
+            let cause = root_cause(&error);
+            let hint = match &cause {
+                _ if cause.contains("CaUsedAsEndEntity") => {
+                    ". The server's certificate has to be made with CA:FALSE"
+                }
+                _ if cause.contains("UnknownIssuer") => ". Name the authority that signed it with --tls-ca",
+                _ if cause.contains("InvalidContentType") => {
+                    ". The server does not seem to use TLS: try http://"
+                }
+                _ => "",
+            };
+            anyhow!("cannot connect to {server}: {cause}{hint}")
+        })?;
         Ok(InterceptedService::new(channel, Bearer(bearer)))
     }
 
@@ -103,7 +115,7 @@ pub fn explain(status: &Status) -> anyhow::Error {
     let message = status.message();
     match status.code() {
         Code::Unauthenticated | Code::PermissionDenied => anyhow!(
-            "the server refused the token ({message}). Give one with --token-file, or in {} for import \
+            "the token is missing or was refused ({message}). Give one with --token-file, or in {} for import \
              and {} for export and top",
             tokens::CALLER_VARIABLE,
             tokens::ADMIN_VARIABLE

@@ -32,7 +32,7 @@ pub async fn run(args: Args) -> Result<()> {
 }
 
 async fn export(Args { file, server, client }: &Args) -> Result<()> {
-    ensure!(file.is_file() || !file.exists(), "it is not a regular file");
+    ensure!(file.is_file() || !(file.exists() || file == "-"), "a backup goes to a regular file");
     let directory = file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut draft = tempfile::Builder::new().prefix(".unseen-export").tempfile_in(directory)?;
 

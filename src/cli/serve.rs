@@ -1,7 +1,7 @@
 //! `unseen serve`.
 
 use std::io::IsTerminal;
-use std::net::SocketAddr;
+use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -24,7 +24,7 @@ use crate::traffic::Traffic;
 #[derive(clap::Args)]
 pub struct Args {
     /// Where to serve gRPC
-    #[arg(long, env = "UNSEEN_LISTEN", default_value = "127.0.0.1:50051", value_name = "IP:PORT")]
+    #[arg(long, env = "UNSEEN_LISTEN", default_value = "127.0.0.1:50051", value_parser = address, value_name = "HOST:PORT")]
     listen: SocketAddr,
 
     /// How long a post stays hidden
@@ -136,7 +136,7 @@ struct Limits {
 #[command(next_help_heading = "Watching")]
 struct Watching {
     /// Where to serve Prometheus metrics, at /metrics
-    #[arg(long, env = "UNSEEN_METRICS_LISTEN", value_name = "IP:PORT")]
+    #[arg(long, env = "UNSEEN_METRICS_LISTEN", value_parser = address, value_name = "HOST:PORT")]
     metrics_listen: Option<SocketAddr>,
 
     /// How logs are written to standard error
@@ -152,6 +152,12 @@ struct Watching {
 pub enum LogFormat {
     Text,
     Json,
+}
+
+/// A name stands for its first address.
+fn address(text: &str) -> Result<SocketAddr, String> {
+    let first = text.to_socket_addrs().ok().and_then(|mut addresses| addresses.next());
+    first.ok_or_else(|| "must be a known host and a port, such as 127.0.0.1:50051 or [::]:50051".to_owned())
 }
 
 fn cache_size(text: &str) -> Result<u64, String> {

@@ -30,7 +30,9 @@ async fn tokens_come_from_files_and_variables_and_stay_out_of_the_log() {
         import(&scratch, &server.url()).env("UNSEEN_TOKEN", token).succeeds();
     }
     import(&scratch, &server.url()).args(["--token-file", &file]).succeeds();
-    import(&scratch, &server.url()).env("UNSEEN_TOKEN", "secret-guess").fails_with(&["refused the token"]);
+    import(&scratch, &server.url())
+        .env("UNSEEN_TOKEN", "secret-guess")
+        .fails_with(&["token is missing or was refused"]);
     let top = |token| {
         unseen().args(["top", "--server", &server.url()]).env("UNSEEN_ADMIN_TOKEN", token).outcome().0
     };
@@ -73,6 +75,7 @@ fn tls_and_mutual_tls_admit_only_who_they_should() {
     let server = Server::fresh(&encrypted);
     import_to(&server, &ours.ca).succeeds();
     import_to(&server, &strangers.ca).fails_with(&["certificate"]);
+    import_to(&Server::fresh(&[]), &ours.ca).fails_with(&["try http://"]);
     import(&scratch, &server.url()).fails_with(&["https://"]);
 
     let server = Server::fresh(&[&encrypted[..], &["--tls-client-ca", &ours.ca]].concat());

@@ -138,7 +138,7 @@ async fn risky_settings_are_warned_of_and_the_password_stays_out_of_the_log() {
     let node = Node::valkey(&["--requirepass", "hunter2/", "--maxmemory-policy", "allkeys-lru"]).await;
     let url = |password: &str| format!("redis://:{password}@127.0.0.1:{}", node.port);
     let mut server = replica(&url("hunter2%2F"), &["--wait-replicas", "1", "--log-level", "debug"]);
-    refused(server.client().send(mark("ann", "", &ids("p1"))).await, Code::Unavailable, "0 of the 1");
+    refused(server.client().send(mark("ann", "", &ids("p1"))).await, Code::Unavailable, "reached 0 replicas");
     server.stop();
     let mut logs = server.log();
     assert!(

@@ -34,7 +34,7 @@ pub struct Args {
     #[arg(long, default_value = Namespace::DEFAULT, value_name = "NAME")]
     namespace: String,
 
-    /// Count every row as seen now, for a log without times
+    /// Count every row as seen now, for a log without times. This also brings back erased users
     #[arg(long, conflicts_with_all = ["time_column", "time_format"])]
     seen_now: bool,
 
@@ -121,7 +121,7 @@ pub async fn run(args: Args) -> Result<()> {
     let progress = terminal::progress("importing", rows, Unit::Rows);
     let mut upload = Upload { bad_rows: BadRows::new(&args.log, &progress), imported: 0, too_old: 0 };
     let started = Instant::now();
-    let result = upload.run(&args, &client, &namespace, &progress).await;
+    let result = terminal::until_stopped(upload.run(&args, &client, &namespace, &progress)).await;
     progress.finish_and_clear();
     let Upload { imported, too_old, bad_rows } = upload;
     let contents =

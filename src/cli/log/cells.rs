@@ -10,8 +10,9 @@ use crate::engine::{Clock, MAX_SKEW};
 use crate::grpc::MAX_ID_BYTES;
 use crate::history::Time;
 
-/// What databases, R, pandas and spreadsheets write for a missing value.
-const MISSING: [&str; 10] = ["NA", "N/A", "#N/A", "<NA>", "NULL", "Null", "null", "NaN", "None", "\\N"];
+/// What databases, R, pandas, JavaScript and spreadsheets write for a missing value.
+const MISSING: [&str; 12] =
+    ["NA", "N/A", "#N/A", "<NA>", "NULL", "Null", "null", "NaN", "nan", "None", "undefined", "\\N"];
 
 pub fn is_missing(text: &str) -> bool {
     text.is_empty() || MISSING.contains(&text)
@@ -94,6 +95,9 @@ impl TimeReader {
 
     fn by_format(&self, format: &str, text: &str) -> Result<Time, jiff::Error> {
         let parts = strtime::parse(format, text)?;
+        if parts.year().is_some_and(|year| year < 1_000) {
+            return Err(jiff::Error::from_args(format_args!("a year of two digits needs %y")));
+        }
         if parts.timestamp().is_some() || parts.offset().is_some() {
             return parts.to_timestamp().map(time);
         }

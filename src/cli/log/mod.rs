@@ -168,6 +168,10 @@ struct Sink<'a> {
 }
 
 impl Sink<'_> {
+    fn note(&self, text: impl std::fmt::Display) {
+        self.bad_rows.progress.suspend(|| terminal::note(text));
+    }
+
     fn row(&mut self, reader: &Reader<'_>, line: u64, cells: Result<Cells<'_>, String>) -> Result<()> {
         match cells.and_then(|cells| Ok((reader.event(&cells)?, cells.time))) {
             Ok((event, time)) => {
@@ -224,9 +228,7 @@ impl<'a> Reader<'a> {
         let sample = lines.sample()?;
         match sample.first().map(|line| line.trim_ascii()) {
             None => {
-                sink.bad_rows
-                    .progress
-                    .suspend(|| terminal::note(format_args!("warning: {} is empty", sink.name)));
+                sink.note(format_args!("warning: {} is empty", sink.name));
                 Ok(())
             }
             Some(line) if line.contains(&0) => bail!(NOT_UTF8),

@@ -55,13 +55,23 @@ impl Reader<'_> {
     pub(super) fn read_table(&self, lines: Lines<'_>, sample: &[Vec<u8>], sink: &mut Sink<'_>) -> Result<()> {
         let (delimiter, layout) = self.choose_layout(sample)?;
         let (mut rows, mut row) = (Rows::new(lines, delimiter), ByteRecord::new());
-        for _ in 0..layout.header.as_ref().map_or(0, |(titles, _)| titles + 1) {
-            rows.next(&mut row)?;
+        if let Some((titles, names)) = &layout.header {
+            for _ in 0..*titles {
+                rows.next(&mut row)?;
+            }
+            let line = rows.next(&mut row)?.unwrap_or_default();
+            if self.wanted().is_by_number() && !has_usual_names(names, layout.places) {
+                sink.note(format_args!("{}: line {line} is taken as the header", sink.name));
+            }
         }
         while let Some(line) = rows.next(&mut row)? {
             // Files that were joined repeat their header.
             if !layout.is_header(&row) {
-                sink.row(self, line, layout.cells(&row))?;
+                sink.row(
+                    self,
+                    line,
+                    self.no_row_inside(&layout, delimiter, &row).and_then(|()| layout.cells(&row)),
+                )?;
             }
         }
         Ok(())
@@ -97,6 +107,23 @@ impl Reader<'_> {
                 Err(anyhow!(misfits.into_iter().rev().max_by_key(|(cells, _)| *cells).unwrap_or_default().1))
             }
         }
+    }
+
+    /// Two stray quotes make one valid cell of all the rows between them.
+    fn no_row_inside(&self, layout: &Layout, delimiter: &str, row: &ByteRecord) -> Result<(), String> {
+        if !row.as_slice().contains(&b'\n') {
+            return Ok(());
+        }
+        let is_row = |line: &str| {
+            let row: ByteRecord = line.split(delimiter).collect();
+            row.len() == layout.width && self.is_event(layout, &row)
+        };
+        if names(row).iter().any(|cell| cell.lines().skip(1).any(is_row)) {
+            return Err(
+                "a quote in it takes in later lines that look like rows: close or remove it".to_owned()
+            );
+        }
+        Ok(())
     }
 
     fn is_event(&self, layout: &Layout, row: &ByteRecord) -> bool {
@@ -137,13 +164,16 @@ impl Reader<'_> {
     }
 }
 
-/// With columns given by number, a header shows by a usual name, or by words
+fn has_usual_names(names: &[String], Places { user, post, time }: Places) -> bool {
+    (USER.is_usually(&names[user]) && POST.is_usually(&names[post]))
+        || time.is_some_and(|time| TIME.is_usually(&names[time]))
+}
+
+/// With columns given by number, a header shows by its usual names, or by words
 /// where the ids and the time should be.
-fn reads_as_header(names: &[String], Places { user, post, time }: Places) -> bool {
+fn reads_as_header(names: &[String], places: Places) -> bool {
     let is_word =
         |at: usize| !cells::is_missing(&names[at]) && !names[at].contains(|c: char| c.is_ascii_digit());
-    let are_usual = USER.is_usually(&names[user]) && POST.is_usually(&names[post]);
-    are_usual
-        || time
-            .is_some_and(|time| TIME.is_usually(&names[time]) || [user, post, time].into_iter().all(is_word))
+    has_usual_names(names, places)
+        || places.time.is_some_and(|time| [places.user, places.post, time].into_iter().all(is_word))
 }

@@ -156,6 +156,7 @@ fn times_are_read_in_every_usual_form() {
     ] {
         assert_eq!(after_noon(time, flags).as_deref(), Ok(expected), "{time}");
     }
+    refusal("user;post;time\nu;p;01/03/26", &["--time-format=%d/%m/%Y"], &["line 2", "%y"]);
     for (time, cause) in [
         ("03/04/2026", "--time-format"),
         ("20260301", "%Y%m%d"),
@@ -197,4 +198,10 @@ fn a_file_that_cannot_be_followed_is_refused_even_when_skipping() {
     let utf16: Vec<_> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     refusal(utf16, &skip, &["UTF-8"]);
     refusal(b"user,post,time\nZo\xeb,p,1772366400", &[], &["line 2", "UTF-8"]);
+}
+
+#[test]
+fn two_stray_quotes_do_not_swallow_the_rows_between_them() {
+    let file = "user\tpost\tts\ttitle\nu\tp1\t1772366400\t\"Hello\nu\tp2\t1772366400\tbye\"\n";
+    refusal(file, &[], &["line 2", "look like rows"]);
 }

@@ -147,7 +147,10 @@ fn check_length(path: &Path, ledger: &Ledger) -> Result<(), StoreError> {
         Err(error) => return Err(StoreError::Failed(explain(path, &error.into()))),
     };
     if bytes == 0 && ledger.commits > 0 {
-        return Err(lost(path, "the file `db` is empty or missing"));
+        return Err(StoreError::Failed(format!(
+            "the data directory {path:?} is damaged: the file `db` is empty or missing. {RESTORE}, \
+             or remove this directory to start without data"
+        )));
     }
     if bytes < ledger.closed_bytes && !bytes.is_multiple_of(SEGMENT_BYTES as u64) {
         let cause = format!("the file `db` was truncated from {} to {bytes} bytes", ledger.closed_bytes);
@@ -159,7 +162,7 @@ fn check_length(path: &Path, ledger: &Ledger) -> Result<(), StoreError> {
 fn lost(path: &Path, cause: &str) -> StoreError {
     StoreError::Failed(format!(
         "the data directory {path:?} is damaged and may have lost marks: {cause}. {RESTORE}, \
-         or delete {:?} to go on with what is left",
+         or delete {:?} to try to go on with what is left",
         path.join(ledger::FILE_NAME)
     ))
 }

@@ -151,7 +151,7 @@ impl ValkeyStore {
         let (applied, replicas) = self.attempt(|| run(&scripts::COMMIT, name, arguments, send)).await?;
         if applied && replicas < *wait_replicas {
             return Err(StoreError::Unavailable(format!(
-                "the write reached {replicas} of the {wait_replicas} store replicas it has to"
+                "the write reached {replicas} replicas of the store, and --wait-replicas is {wait_replicas}"
             )));
         }
         Ok(applied)
