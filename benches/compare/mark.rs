@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 use unseen::proto::MarkSeenRequest;
 
-use crate::drive::{Call, Throughput, arrive, saturate};
+use crate::drive::{Call, Throughput, arrive, saturate, typical};
 use crate::filter::{IN_FLIGHT, key, zadd};
 use crate::grpc::{Grpc, Sweeper, frame, histories, history, prepare};
 use crate::process::{Process, directory};
@@ -50,7 +50,7 @@ pub async fn beside_a_sorted_set(time: Duration) -> Result<()> {
     for user in &users {
         grpc.describe(user).await?;
     }
-    let ours = saturate(&marks(&grpc, any_user), WRITERS, time, server.pid()).await?;
+    let ours = typical(&marks(&grpc, any_user), WRITERS, time, server.pid()).await?;
     row("unseen", ours);
     drop(server);
 
@@ -70,7 +70,7 @@ pub async fn beside_a_sorted_set(time: Duration) -> Result<()> {
         ensure!(redis.call(pipeline).await?.starts_with(b":10\r\n"), "the posts were not added");
         Ok(())
     };
-    let theirs = saturate(&call, WRITERS, time, valkey.pid()).await?;
+    let theirs = typical(&call, WRITERS, time, valkey.pid()).await?;
     row("Valkey ZADD, trim and EXPIRE", theirs);
     drop(valkey);
 
@@ -99,21 +99,35 @@ pub async fn interference(time: Duration) -> Result<()> {
     });
     prepare(data.path(), &[], histories(&users).chain(histories(&writers)).chain(idle)).await?;
 
-    let server = Process::unseen(data.path(), &[])?;
-    let grpc = Grpc::connect(server.address).await?;
-    let (_, filter) = grpc.filters(&users).await?;
-    let rate = saturate(&filter, IN_FLIGHT, time, server.pid()).await?.per_second / 2.0;
-    let quiet = arrive(&filter, rate, 4 * time).await?;
-    drop(server);
+    // The two take turns, so that a noisy stretch of the machine does not fall on one alone.
+    let (mut quiet, mut busy, mut peak) = (Vec::new(), Vec::new(), None);
+    for _ in 0..5 {
+        let server = Process::unseen(data.path(), &[])?;
+        let grpc = Grpc::connect(server.address).await?;
+        let (_, filter) = grpc.filters(&users).await?;
+        if peak.is_none() {
+            peak = Some(saturate(&filter, IN_FLIGHT, time, server.pid()).await?.per_second);
+        }
+        let rate = peak.unwrap_or_default() / 2.0;
+        quiet.push(arrive(&filter, rate, time).await?);
+        drop(server);
 
-    let server = Sweeper::start(data.path(), &[])?;
-    let (grpc, marking) =
-        (Grpc::connect(server.process.address).await?, Grpc::connect(server.process.address).await?);
-    let (_, filter) = grpc.filters(&users).await?;
-    let mark = marks(&marking, |rng| writers[rng.usize(..writers.len())].id.clone());
+        let server = Sweeper::start(data.path(), &[])?;
+        let (grpc, marking) =
+            (Grpc::connect(server.process.address).await?, Grpc::connect(server.process.address).await?);
+        let (_, filter) = grpc.filters(&users).await?;
+        let mark = marks(&marking, |rng| writers[rng.usize(..writers.len())].id.clone());
+        busy.push(
+            tokio::try_join!(arrive(&filter, rate, time), arrive(&mark, rate * MARK_CALLS_A_FILTER, time))?.0,
+        );
+        ensure!(server.metric("sweep_visited_users")? > 0.0, "no sweep ran");
+    }
+    let [quiet, busy] = [quiet, busy].map(|mut runs| {
+        runs.sort_by_key(|run| run.micros(0.99));
+        runs.swap_remove(2)
+    });
+    let rate = peak.unwrap_or_default() / 2.0;
     let mark_rate = rate * MARK_CALLS_A_FILTER;
-    let (busy, _) = tokio::try_join!(arrive(&filter, rate, 4 * time), arrive(&mark, mark_rate, 4 * time))?;
-    ensure!(server.metric("sweep_visited_users")? > 0.0, "no sweep ran");
 
     println!("\n| Filter at {rate:.0} calls a second | p50, µs | p99, µs |\n|---|---|---|");
     println!("| alone | {} | {} |", quiet.micros(0.5), quiet.micros(0.99));

@@ -2,7 +2,7 @@
 //!
 //! The server is held to one core, and the calls are for a user with a million
 //! marks. They are then so much dearer to answer than to send that one other core
-//! can send five times too many.
+//! can send five times too many. Run it under `taskset -c 1`, to keep the sender there.
 
 use std::cell::Cell;
 use std::process::Command;
@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
 
-use crate::drive::{arrive, saturate};
+use crate::drive::{arrive, saturate, typical};
 use crate::filter::IN_FLIGHT;
 use crate::grpc::{Grpc, filter_request, histories, prepare};
 use crate::process::{Process, UNSEEN, directory, peak_memory};
@@ -35,7 +35,7 @@ pub async fn run(time: Duration) -> Result<()> {
         let server = Process::serve(pinned, data.path(), &[])?;
         let connections = try_join_all((0..CONNECTIONS).map(|_| Grpc::connect(server.address))).await?;
         let (_, checked) = connections[0].filters(users).await?;
-        let peak = saturate(&checked, IN_FLIGHT, time, server.pid()).await?.per_second;
+        let peak = typical(&checked, IN_FLIGHT, time, server.pid()).await?.per_second;
         let row = |load: &str, sent: f64, answered: f64| {
             let (share, memory) = (100.0 * answered / peak, peak_memory(server.pid())?);
             println!("| {name}, {load} | {sent:.0} | {answered:.0} | {share:.0}% | {memory} |");

@@ -67,31 +67,67 @@ async fn kill_9_loses_no_answered_mark() {
     }
 }
 
-/// The file behind a loop device has what reached the disk, and nothing of what
-/// the file system above it still held in memory. A copy of it is the disk after a power cut.
+/// An ext4 image. The file behind a loop device has what reached the disk, and nothing
+/// that the file system still held in memory, so a copy is the disk after a power cut.
+struct Disk {
+    mount: Mount,
+    image: Scratch,
+}
+
+impl Disk {
+    fn new() -> Self {
+        let image = Scratch::new();
+        std::fs::File::create(image.path("disk")).unwrap().set_len(2 << 30).unwrap();
+        let eager = "lazy_itable_init=0,lazy_journal_init=0";
+        Command::new("mkfs.ext4").args(["-q", "-E", eager, &image.path("disk")]).succeeds();
+        Self::mount(image)
+    }
+
+    /// The journal is committed only when someone asks, so the image holds still while it is copied.
+    fn mount(image: Scratch) -> Self {
+        Self { mount: Mount::new(&["-o", "loop,commit=3600", &image.path("disk")]), image }
+    }
+
+    fn after_a_power_cut(self) -> Self {
+        let copy = Scratch::new();
+        Command::new("cp").args(["--sparse=always", &self.image.path("disk"), &copy.path("disk")]).succeeds();
+        Self::mount(copy)
+    }
+
+    fn data_dir(&self) -> String {
+        self.mount.path("data")
+    }
+}
+
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root, loop devices and mkfs.ext4"]
 async fn a_power_cut_loses_no_answered_mark() {
-    let (scratch, mut load) = (Scratch::new(), Load::default());
-    let image = |round: u64| scratch.path(&format!("disk-{round}.img"));
-    std::fs::File::create(image(0)).unwrap().set_len(2 << 30).unwrap();
-    Command::new("mkfs.ext4")
-        .args(["-q", "-E", "lazy_itable_init=0,lazy_journal_init=0", &image(0)])
-        .succeeds();
-    // The journal is committed only when someone asks, so the image holds still while it is copied.
-    let mount = |round| Mount::new(&["-o", "loop,commit=3600", &image(round)]);
-    let mut disk = mount(0);
-    let mut server = start_with_whale(&disk.path("data")).await;
+    let (mut disk, mut load) = (Disk::new(), Load::default());
+    let mut server = start_with_whale(&disk.data_dir()).await;
     for round in 1..=rounds(2) {
         load_and_kill(&mut server, &mut load, round).await;
-        Command::new("cp").args(["--sparse=always", &image(round - 1), &image(round)]).succeeds();
-        disk = mount(round);
-        std::fs::remove_file(image(round - 1)).unwrap();
-        server = Server::on(&disk.path("data"), &FLAGS);
+        disk = disk.after_a_power_cut();
+        server = Server::on(&disk.data_dir(), &FLAGS);
         println!(
             "round {round}: all {} answered marks are there",
-            nothing_is_lost(&server, &load, &disk.path("data")).await
+            nothing_is_lost(&server, &load, &disk.data_dir()).await
         );
     }
-    drop(server);
+}
+
+/// The largest user leaves free segments behind, and writes to those survive this
+/// simulation without a sync. Writes that lengthen the file do not.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs root, loop devices and mkfs.ext4"]
+async fn a_power_cut_loses_no_answered_mark_while_the_file_grows() {
+    for round in 1..=rounds(2) {
+        let (disk, mut load) = (Disk::new(), Load::default());
+        let mut server = Server::on(&disk.data_dir(), &[]);
+        load.start(&[server.client()]);
+        load.progress(100 * round).await;
+        server.kill();
+        load.stop().await;
+        let disk = disk.after_a_power_cut();
+        load.answered().all_in(&Server::on(&disk.data_dir(), &[]).client()).await;
+    }
 }
