@@ -115,15 +115,17 @@ async fn a_power_cut_loses_no_answered_mark() {
     }
 }
 
-/// The largest user leaves free segments behind, and writes to those survive this
-/// simulation without a sync. Writes that lengthen the file do not.
+/// The largest user leaves room behind in the files, and writes there can survive this
+/// simulation without a sync. Writes that lengthen a file do not.
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root, loop devices and mkfs.ext4"]
-async fn a_power_cut_loses_no_answered_mark_while_the_file_grows() {
+async fn a_power_cut_loses_no_answered_mark_while_the_files_grow() {
     for round in 1..=rounds(2) {
         let (disk, mut load) = (Disk::new(), Load::default());
         let mut server = Server::on(&disk.data_dir(), &[]);
         load.start(&[server.client()]);
+        // Even rounds last until the journal has been written over, so that sled's sync counts too.
+        pause(if round % 2 == 0 { 3_500 } else { 0 }).await;
         load.progress(100 * round).await;
         server.kill();
         load.stop().await;

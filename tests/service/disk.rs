@@ -39,9 +39,18 @@ fn does_not_start(data_dir: &str, causes: &[&str]) {
     assert!(causes.iter().all(|cause| log.contains(cause)), "{causes:?} in {log}");
 }
 
+/// At a start, sled pads its file with zeros to the end of a segment.
+fn used(db: &[u8]) -> usize {
+    db.iter().rposition(|&byte| byte != 0).unwrap()
+}
+
+/// The restart puts the first user first in sled's file.
 async fn running_with_marks(data_dir: &str) -> Server {
+    let mut first = Server::on(data_dir, &[]);
+    first.client().mark("user-0", "", &numbered(0..5_000)).await;
+    first.stop();
     let server = Server::on(data_dir, &[]);
-    for user in 0..20 {
+    for user in 1..20 {
         server.client().mark(&format!("user-{user}"), "", &numbered(0..5_000)).await;
     }
     server
@@ -61,15 +70,13 @@ async fn a_database_file_that_was_cut_emptied_or_removed_is_refused_every_time()
     for is_clean_stop in [true, false] {
         for eighths in [None, Some(0), Some(1), Some(4), Some(7)] {
             let scratch = Scratch::new();
-            let mut server = running_with_marks(&scratch.path("data")).await;
-            if is_clean_stop {
-                server.stop()
-            } else {
-                server.kill()
+            running_with_marks(&scratch.path("data")).await.stop();
+            if !is_clean_stop {
+                Server::on(&scratch.path("data"), &[]).kill();
             }
-            let file = std::fs::File::options().write(true).open(scratch.path("data/db")).unwrap();
+            let bytes = std::fs::read(scratch.path("data/db")).unwrap();
             match eighths {
-                Some(eighths) => file.set_len(file.metadata().unwrap().len() * eighths / 8).unwrap(),
+                Some(eighths) => _ = scratch.write("data/db", &bytes[..used(&bytes) * eighths / 8]),
                 None => std::fs::remove_file(scratch.path("data/db")).unwrap(),
             }
             for _ in 0..2 {
@@ -82,9 +89,9 @@ async fn a_database_file_that_was_cut_emptied_or_removed_is_refused_every_time()
 #[tokio::test]
 async fn a_flipped_byte_that_rolls_writes_back_is_refused_until_the_loss_is_accepted() {
     let scratch = Scratch::new();
-    running_with_marks(&scratch.path("data")).await.kill();
+    running_with_marks(&scratch.path("data")).await.stop();
     let mut bytes = std::fs::read(scratch.path("data/db")).unwrap();
-    let middle = bytes.iter().rposition(|&byte| byte != 0).unwrap() / 2;
+    let middle = used(&bytes) / 2;
     bytes[middle] ^= 0xff;
     scratch.write("data/db", bytes);
     does_not_start(&scratch.path("data"), &["may have lost marks", "ledger"]);
@@ -92,6 +99,32 @@ async fn a_flipped_byte_that_rolls_writes_back_is_refused_until_the_loss_is_acce
     std::fs::remove_file(scratch.path("data/ledger")).unwrap();
     let server = Server::on(&scratch.path("data"), &[]);
     assert!(server.client().unseen("user-0", "", &numbered(0..5_000)).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_journal_that_was_cut_or_removed_is_refused_until_the_loss_is_accepted() {
+    for is_removed in [true, false] {
+        let scratch = Scratch::new();
+        let mut server = Server::on(&scratch.path("data"), &[]);
+        let db = std::fs::read(scratch.path("data/db")).unwrap();
+        server.client().mark("ann", "", &ids("p1")).await;
+        server.kill();
+        // A slow run may have reached a checkpoint, after which the journal is not needed.
+        scratch.write("data/db", db);
+        for name in ["data/journal-0", "data/journal-1"] {
+            let bytes = std::fs::read(scratch.path(name)).unwrap();
+            std::fs::remove_file(scratch.path(name)).unwrap();
+            if !is_removed {
+                scratch.write(name, &bytes[..bytes.len() / 2]);
+            }
+        }
+        for _ in 0..2 {
+            does_not_start(&scratch.path("data"), &["may have lost marks", "unseen restore", "ledger"]);
+        }
+        std::fs::remove_file(scratch.path("data/ledger")).unwrap();
+        let server = Server::on(&scratch.path("data"), &[]);
+        assert_eq!(server.client().unseen("ann", "", &ids("p1")).await, ids("p1"));
+    }
 }
 
 #[tokio::test]
@@ -147,8 +180,9 @@ async fn a_damaged_record_fails_its_own_user_until_forget_user() {
 #[tokio::test]
 async fn user_ids_never_reach_the_disk() {
     let scratch = Scratch::new();
-    running_with_marks(&scratch.path("data")).await.stop();
-    let bytes = std::fs::read(scratch.path("data/db")).unwrap();
+    running_with_marks(&scratch.path("data")).await.kill();
+    let files = ["data/db", "data/journal-0", "data/journal-1"];
+    let bytes = files.map(|name| std::fs::read(scratch.path(name)).unwrap()).concat();
     let has = |text: &[u8]| bytes.windows(text.len()).any(|window| window == text);
     assert!(has(b"default") && !has(b"user-1") && !has(b"post-1"));
 }

@@ -34,10 +34,11 @@ async fn holds_everything(directory: tempfile::TempDir) {
 
 #[tokio::test]
 async fn a_data_directory_of_format_1_opens_whole() {
-    let directory = tempfile::tempdir().unwrap();
-    let copy = Command::new("cp").args(["-R", &format!("{FORMAT_1}/data/.")]).arg(directory.path()).status();
-    assert!(copy.unwrap().success());
-    holds_everything(directory).await;
+    for name in ["data", "crashed"] {
+        let (from, directory) = (format!("{FORMAT_1}/{name}/."), tempfile::tempdir().unwrap());
+        assert!(Command::new("cp").args(["-R", &from]).arg(directory.path()).status().unwrap().success());
+        holds_everything(directory).await;
+    }
 }
 
 #[tokio::test]

@@ -1,70 +1,86 @@
-//! Group commit: one thread applies every waiting write, syncs once, and wakes the writers.
+//! Group commit: one thread journals every waiting write, syncs once, and wakes the writers.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
-use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
-use super::directory::{Directory, Syncer, unwinding};
-use super::{Durability, layout};
+use super::Durability;
+use super::backlog::{Backlog, Patch};
+use super::checkpointer::Checkpointer;
+use super::directory::{Directory, Syncer};
+use super::faults::Failure;
 use crate::store::{Change, Key, StoreError};
 
 /// How long a buffered write waits for its sync to start.
 const BUFFERED_FOR: Duration = Duration::from_millis(100);
 
 /// Keeps a steady stream of writes from putting off the sync of the first.
-const LARGEST_GROUP: usize = 1_024;
+const GROUP_BYTES: usize = 1 << 20;
+
+/// A lap ends at this age, if sled has the one before.
+const LAP_TIME: Duration = Duration::from_secs(1);
+
+/// At either of these, writes wait until sled has the lap before. That bounds the
+/// backlog's memory, the length of the wait, and the work after a crash.
+const LAP_BYTES: u64 = 32 << 20;
+const LAP_RECORDS: usize = 16_384;
 
 /// Dropping the sender tells the writer that the store has stopped.
 type Done = oneshot::Sender<()>;
 
 struct Job {
     /// `None` closes the store.
-    change: Option<(Key, Change)>,
+    patch: Option<(Key, Patch)>,
     done: Done,
 }
 
 pub struct Committer {
     /// Unbounded here: the engine bounds the commits under way.
     jobs: Sender<Job>,
-    failure: Arc<OnceLock<String>>,
+    failure: Failure,
 }
 
 impl Committer {
-    pub fn start(directory: Directory, syncer: Syncer, durability: Durability) -> Result<Self, StoreError> {
+    pub fn start(
+        directory: &Directory,
+        syncer: Syncer,
+        backlog: &Arc<Backlog>,
+        durability: Durability,
+    ) -> Result<Self, StoreError> {
         let (jobs, queue) = mpsc::channel();
-        let failure = Arc::new(OnceLock::new());
-        let mut worker = Worker { directory, syncer, durability, queue, waiting: Vec::new() };
-        let report = failure.clone();
-        let run = move || {
-            // After an error sled refuses all writes until it is reopened. The
-            // cause is set before `worker` drops and wakes the writers.
-            if let Err(error) = unwinding(|| worker.run()) {
-                report.get_or_init(|| worker.directory.explain(&error));
-            }
+        let failure = Failure::new(directory.path());
+        let worker = Worker {
+            checkpointer: Checkpointer::start(directory.clone(), backlog.clone(), &failure)?,
+            backlog: backlog.clone(),
+            syncer,
+            delay: if durability == Durability::Sync { Duration::ZERO } else { BUFFERED_FOR },
+            queue,
+            waiting: Vec::new(),
+            sync_due: None,
+            lap_due: None,
+            is_closing: false,
         };
-        match std::thread::Builder::new().name("committer".to_owned()).spawn(run) {
-            Ok(_) => Ok(Self { jobs, failure }),
-            Err(error) => Err(StoreError::Failed(format!("cannot start a thread: {error}"))),
-        }
+        failure.watch("committer", worker, Worker::run)?;
+        Ok(Self { jobs, failure })
     }
 
     pub fn check(&self) -> Result<(), StoreError> {
-        self.failure.get().map_or(Ok(()), |cause| Err(StoreError::Failed(cause.clone())))
+        self.failure.check()
     }
 
     pub async fn commit(&self, key: Key, change: Change) -> Result<(), StoreError> {
-        self.submit(Some((key, change))).await
+        self.submit(Some((key, change.into()))).await
     }
 
     pub async fn close(&self) -> Result<(), StoreError> {
         self.submit(None).await
     }
 
-    async fn submit(&self, change: Option<(Key, Change)>) -> Result<(), StoreError> {
+    async fn submit(&self, patch: Option<(Key, Patch)>) -> Result<(), StoreError> {
         let (done, finished) = oneshot::channel();
-        if self.jobs.send(Job { change, done }).is_ok() && finished.await.is_ok() {
+        if self.jobs.send(Job { patch, done }).is_ok() && finished.await.is_ok() {
             return Ok(());
         }
         self.check()?;
@@ -73,44 +89,82 @@ impl Committer {
 }
 
 struct Worker {
-    directory: Directory,
+    checkpointer: Checkpointer,
+    backlog: Arc<Backlog>,
     syncer: Syncer,
-    durability: Durability,
+    delay: Duration,
     queue: Receiver<Job>,
     waiting: Vec<Done>,
+    /// Set while there are writes that have not been synced.
+    sync_due: Option<Instant>,
+    /// Set while the running lap has writes.
+    lap_due: Option<Instant>,
+    is_closing: bool,
 }
 
 impl Worker {
     fn run(&mut self) -> sled::Result<()> {
-        // Set while there are writes that have not been synced.
-        let mut sync_due: Option<Instant> = None;
-        let mut is_closing = false;
-        while !is_closing {
-            let first = match sync_due {
-                None => self.queue.recv().map_err(RecvTimeoutError::from),
-                Some(due) => self.queue.recv_timeout(due.saturating_duration_since(Instant::now())),
-            };
-            is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
-            // Lazy, so that a write that arrives while others are applied still joins them.
-            let group = first.into_iter().chain(self.queue.try_iter()).take(LARGEST_GROUP);
-            let changes = group.filter_map(|Job { change, done }| {
-                self.waiting.push(done);
-                is_closing |= change.is_none();
-                change
-            });
-            layout::write(&self.directory.db, changes)?;
-
-            let delay = if self.durability == Durability::Sync { Duration::ZERO } else { BUFFERED_FOR };
-            if *sync_due.get_or_insert_with(|| Instant::now() + delay) <= Instant::now() {
-                self.syncer.sync(&self.directory.db)?;
-                sync_due = None;
+        loop {
+            let is_full = self.gather();
+            if self.is_closing {
+                break;
             }
-            if !is_closing {
-                self.wake();
+            let now = Instant::now();
+            if self.sync_due.is_some_and(|due| due <= now) || self.group_is_full() {
+                self.sync()?;
+            }
+            self.wake();
+            let is_old = self.lap_due.take_if(|due| *due <= now).is_some();
+            if is_full || (is_old && !self.backlog.has_ended_lap()) {
+                self.end_lap()?;
+            } else if is_old {
+                self.lap_due = Some(now + LAP_TIME);
             }
         }
-        self.syncer.close(&self.directory.db)?;
+        self.end_lap()?;
+        self.checkpointer.finish()?;
+        self.syncer.close()?;
         self.wake();
+        Ok(())
+    }
+
+    /// Waits until something is due, and takes the writes that are there. Gives
+    /// whether they have filled the lap.
+    fn gather(&mut self) -> bool {
+        let first = match self.sync_due.into_iter().chain(self.lap_due).min() {
+            None => self.queue.recv().map_err(RecvTimeoutError::from),
+            Some(due) => self.queue.recv_timeout(due.saturating_duration_since(Instant::now())),
+        };
+        self.is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
+        let (now, mut next, mut records) = (Instant::now(), first.ok(), 0);
+        while let Some(Job { patch, done }) = next {
+            self.waiting.push(done);
+            let Some((key, patch)) = patch else {
+                self.is_closing = true;
+                break;
+            };
+            self.syncer.journal.add(key, &patch);
+            records = self.backlog.add(key, patch);
+            self.sync_due.get_or_insert(now + self.delay);
+            self.lap_due.get_or_insert(now + LAP_TIME);
+            next = if self.group_is_full() { None } else { self.queue.try_recv().ok() };
+        }
+        records >= LAP_RECORDS || self.syncer.journal.lap_bytes() >= LAP_BYTES
+    }
+
+    fn group_is_full(&self) -> bool {
+        self.syncer.journal.unsynced_bytes() >= GROUP_BYTES
+    }
+
+    fn sync(&mut self) -> sled::Result<()> {
+        self.sync_due.take().map_or(Ok(()), |_| Ok(self.syncer.sync()?))
+    }
+
+    fn end_lap(&mut self) -> sled::Result<()> {
+        self.sync()?;
+        self.lap_due = None;
+        self.checkpointer.hand_over(self.syncer.commits())?;
+        self.syncer.journal.start_lap();
         Ok(())
     }
 

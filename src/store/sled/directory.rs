@@ -3,9 +3,14 @@
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::ledger::{self, Found, Ledger};
+use super::backlog::Lap;
+use super::faults::{emptied, explain, is_locked, lost, newer, unwinding};
+use super::journal::Journal;
+use super::layout;
+use super::ledger::{Found, Ledger};
 use crate::store::StoreError;
 
 /// Fixed when the directory is created. Large, so that no page becomes a blob.
@@ -17,15 +22,15 @@ const MEMORY_PER_CACHE_BYTE: u64 = 4;
 /// A process that is just exiting can hold the lock a moment longer.
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
-/// Holds the format, then the number of commits (64 bits, big-endian).
+/// Holds the format, then the number of the last commit that sled has (64 bits, big-endian).
 const STAMP_KEY: &[u8] = b"m";
-
-const RESTORE: &str = "Restore a backup into an empty directory with `unseen restore`";
 
 #[derive(Clone)]
 pub struct Directory {
     pub db: sled::Db,
+    db_file: Arc<File>,
     path: PathBuf,
+    format: u8,
 }
 
 impl Directory {
@@ -35,77 +40,94 @@ impl Directory {
 
         std::fs::create_dir_all(path).map_err(io_failed)?;
         // Checked before sled opens the files, because its recovery rewrites them.
-        let expected = match Ledger::read(path, format).map_err(io_failed)? {
-            Found::Missing => 0,
+        let counted = match Ledger::read(path, format).map_err(io_failed)? {
+            Found::Missing => None,
             Found::Unreadable => return Err(lost(path, "its ledger is unreadable")),
             Found::OtherFormat(found) => return Err(newer(path, found, format)),
             Found::Ledger(ledger) => {
                 check_length(path, &ledger)?;
-                ledger.commits
+                Some(ledger.commits)
             }
         };
 
         let db = open_sled(path, memory).map_err(failed)?;
-        let commits = match unwinding(|| db.get(STAMP_KEY)).map_err(failed)?.as_deref() {
+        let in_sled = match unwinding(|| db.get(STAMP_KEY)).map_err(failed)?.as_deref() {
             Some([found, ..]) if *found != format => return Err(newer(path, (*found).into(), format)),
             Some([_, commits @ ..]) => commits.try_into().map_or(0, u64::from_be_bytes),
             _ => 0,
         };
-        if commits < expected {
-            return Err(lost(path, &format!("the database holds {commits} of {expected} commits")));
+        // Only now, since sled's lock guards the journal too.
+        let (mut journal, mut laps) = Journal::open(path).map_err(io_failed)?;
+        laps.retain(|(commits, _)| *commits.end() > in_sled);
+        let unbroken = laps.iter().fold(in_sled, |reached, (commits, _)| {
+            if commits.contains(&reached.saturating_add(1)) { *commits.end() } else { reached }
+        });
+        let last = laps.last().map_or(in_sled, |(commits, _)| *commits.end());
+        if let Some(expected) = counted.map(|counted| counted.max(last)).filter(|&all| all > unbroken) {
+            return Err(lost(path, &format!("it holds only the first {unbroken} of {expected} commits")));
         }
 
-        let directory = Self { db, path: path.to_owned() };
-        let ledger = Ledger { format, commits, closed_bytes: 0 };
-        let mut syncer = Syncer {
-            db_file: File::open(path.join("db")).map_err(io_failed)?,
-            ledger_file: ledger.create(path).map_err(io_failed)?,
-            ledger,
-        };
-        syncer.sync(&directory.db).map_err(failed)?;
+        let db_file = Arc::new(File::open(path.join("db")).map_err(io_failed)?);
+        let directory = Self { db, db_file, path: path.to_owned(), format };
+        // A start is a commit too, so that no directory that was ever used passes for a new one.
+        let ledger = Ledger { format, commits: last.saturating_add(1), closed_bytes: 0 };
+        unwinding(|| directory.checkpoint(laps.iter().map(|(_, lap)| lap), ledger.commits))
+            .map_err(failed)?;
+        journal.clear().map_err(io_failed)?;
         sync_metadata(path).map_err(io_failed)?;
+        let ledger_file = ledger.create(path).map_err(io_failed)?;
+        let syncer = Syncer { journal, db_file: directory.db_file.clone(), ledger_file, ledger };
         Ok((directory, syncer))
     }
 
-    pub fn file_bytes(&self) -> io::Result<u64> {
-        Ok(std::fs::metadata(self.path.join("db"))?.len())
+    /// Brings `laps` into sled, durably. They end with commit number `commits`.
+    pub fn checkpoint<'a>(&self, laps: impl IntoIterator<Item = &'a Lap>, commits: u64) -> sled::Result<()> {
+        for (key, patch) in laps.into_iter().flat_map(|lap| &lap.0) {
+            layout::write(&self.db, *key, patch)?;
+        }
+        // Last, because what sled recovers is always a start of what it was given.
+        self.db.insert(STAMP_KEY, [&[self.format][..], &commits.to_be_bytes()].concat())?;
+        // On Linux `flush` ends in sync_file_range, which neither empties the
+        // disk's cache nor records that the file has grown.
+        self.db.flush()?;
+        Ok(self.db_file.sync_data()?)
     }
 
-    pub fn explain(&self, error: &sled::Error) -> String {
-        explain(&self.path, error)
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn file_bytes(&self) -> io::Result<u64> {
+        Ok(self.db_file.metadata()?.len())
     }
 }
 
 /// Makes writes durable, and counts that it did.
 pub struct Syncer {
-    db_file: File,
+    pub journal: Journal,
+    db_file: Arc<File>,
     ledger_file: File,
     ledger: Ledger,
 }
 
 impl Syncer {
-    pub fn sync(&mut self, db: &sled::Db) -> sled::Result<()> {
-        self.ledger.commits += 1;
-        db.insert(STAMP_KEY, [&[self.ledger.format][..], &self.ledger.commits.to_be_bytes()].concat())?;
-        // On Linux `flush` ends in sync_file_range, which neither empties the
-        // disk's cache nor records that the file has grown.
-        db.flush()?;
-        self.db_file.sync_data()?;
-        Ok(self.ledger.overwrite(&mut self.ledger_file)?)
+    pub fn commits(&self) -> u64 {
+        self.ledger.commits
     }
 
-    pub fn close(&mut self, db: &sled::Db) -> sled::Result<()> {
-        self.sync(db)?;
+    pub fn sync(&mut self) -> io::Result<()> {
+        self.ledger.commits = self.ledger.commits.saturating_add(1);
+        self.journal.sync(self.ledger.commits)?;
+        self.ledger.overwrite(&self.ledger_file)
+    }
+
+    /// For when sled has everything, durably.
+    pub fn close(&mut self) -> io::Result<()> {
+        self.journal.clear()?;
         self.ledger.closed_bytes = self.db_file.metadata()?.len();
-        self.ledger.overwrite(&mut self.ledger_file)?;
-        Ok(self.ledger_file.sync_data()?)
+        self.ledger.overwrite(&self.ledger_file)?;
+        self.ledger_file.sync_data()
     }
-}
-
-/// sled panics on some damaged files.
-pub fn unwinding<T>(work: impl FnOnce() -> sled::Result<T>) -> sled::Result<T> {
-    std::panic::catch_unwind(std::panic::AssertUnwindSafe(work))
-        .unwrap_or_else(|_| Err(sled::Error::ReportableBug("sled panicked".to_owned())))
 }
 
 fn open_sled(path: &Path, memory: u64) -> sled::Result<sled::Db> {
@@ -122,11 +144,6 @@ fn open_sled(path: &Path, memory: u64) -> sled::Result<sled::Db> {
             result => return result,
         }
     }
-}
-
-/// sled gives this error no kind of its own.
-fn is_locked(error: &sled::Error) -> bool {
-    matches!(error, sled::Error::Io(error) if error.to_string().contains("could not acquire lock"))
 }
 
 /// sled syncs neither the settings it cannot open without, nor the directory's own entry.
@@ -146,58 +163,12 @@ fn check_length(path: &Path, ledger: &Ledger) -> Result<(), StoreError> {
         Err(error) if error.kind() == ErrorKind::NotFound => 0,
         Err(error) => return Err(StoreError::Failed(explain(path, &error.into()))),
     };
-    if bytes == 0 && ledger.commits > 0 {
-        return Err(StoreError::Failed(format!(
-            "the data directory {path:?} is damaged: the file `db` is empty or missing. {RESTORE}, \
-             or remove this directory to start without data"
-        )));
+    if bytes == 0 {
+        return Err(emptied(path));
     }
     if bytes < ledger.closed_bytes && !bytes.is_multiple_of(SEGMENT_BYTES as u64) {
         let cause = format!("the file `db` was truncated from {} to {bytes} bytes", ledger.closed_bytes);
         return Err(lost(path, &cause));
     }
     Ok(())
-}
-
-fn lost(path: &Path, cause: &str) -> StoreError {
-    StoreError::Failed(format!(
-        "the data directory {path:?} is damaged and may have lost marks: {cause}. {RESTORE}, \
-         or delete {:?} to try to go on with what is left",
-        path.join(ledger::FILE_NAME)
-    ))
-}
-
-fn newer(path: &Path, found: u64, format: u8) -> StoreError {
-    StoreError::Failed(format!(
-        "the data directory {path:?} was written by a newer version of unseen (format {found}; \
-         this one reads format {format}). Run that version, or restore a backup that this one made"
-    ))
-}
-
-/// The cause of `error`, and the way out.
-fn explain(path: &Path, error: &sled::Error) -> String {
-    let kind = if let sled::Error::Io(error) = error { Some(error.kind()) } else { None };
-    match kind {
-        _ if is_locked(error) => format!(
-            "the data directory {path:?} is in use by another process. Stop that one, or give this \
-             one its own --data-dir; processes can share data only through --store"
-        ),
-        Some(ErrorKind::StorageFull | ErrorKind::QuotaExceeded | ErrorKind::FileTooLarge) => format!(
-            "the disk that holds {path:?} is full ({error}). Free some space or enlarge the volume, \
-             then start again"
-        ),
-        Some(ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem) => format!(
-            "the data directory {path:?} is read-only for this user ({error}). Make it and its files \
-             writable, or choose another --data-dir"
-        ),
-        Some(ErrorKind::AlreadyExists | ErrorKind::NotADirectory) => {
-            format!("{path:?} is not a directory. Choose another --data-dir")
-        }
-        Some(ErrorKind::UnexpectedEof) | None => {
-            format!("the database in {path:?} is damaged ({error}). {RESTORE}")
-        }
-        Some(_) => {
-            format!("cannot use the data directory {path:?} ({error}). Check the disk, then start again")
-        }
-    }
 }

@@ -1,10 +1,11 @@
-//! The one file in the data directory that is not sled's.
+//! The file that says how far the data had come.
 //!
-//! sled takes a damaged or cut log for a crash, and silently opens an earlier
-//! state, or an empty one. The ledger says how far the database had come.
+//! A damaged or cut log, be it sled's or the journal, looks just like a crash, and
+//! would silently open as an earlier state, or an empty one.
 
 use std::fs::File;
-use std::io::{self, Seek, Write};
+use std::io;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 pub const FILE_NAME: &str = "ledger";
@@ -12,7 +13,7 @@ pub const FILE_NAME: &str = "ledger";
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ledger {
     pub format: u8,
-    /// Never ahead of the counter inside the database, as it is written after that is synced.
+    /// Never ahead of the data, as it is written after that is synced.
     pub commits: u64,
     /// The length of sled's file at a clean stop. Zero while running.
     pub closed_bytes: u64,
@@ -47,8 +48,8 @@ impl Ledger {
     /// Replaces the file durably, and returns it for [`Self::overwrite`].
     pub fn create(&self, directory: &Path) -> io::Result<File> {
         let draft = directory.join("ledger.new");
-        let mut file = File::create(&draft)?;
-        self.overwrite(&mut file)?;
+        let file = File::create(&draft)?;
+        self.overwrite(&file)?;
         file.sync_all()?;
         std::fs::rename(draft, directory.join(FILE_NAME))?;
         File::open(directory)?.sync_all()?;
@@ -57,11 +58,9 @@ impl Ledger {
 
     /// The text has a fixed length within one sector, so a power cut leaves the
     /// old or the new one. It needs no sync: an old count is merely lenient.
-    pub fn overwrite(&self, file: &mut File) -> io::Result<()> {
+    pub fn overwrite(&self, file: &File) -> io::Result<()> {
         let Self { format, commits, closed_bytes } = self;
-        file.rewind()?;
-        file.write_all(
-            format!("format {format}\ncommits {commits:020}\nclosed_bytes {closed_bytes:020}\n").as_bytes(),
-        )
+        let text = format!("format {format}\ncommits {commits:020}\nclosed_bytes {closed_bytes:020}\n");
+        file.write_all_at(text.as_bytes(), 0)
     }
 }

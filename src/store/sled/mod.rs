@@ -1,16 +1,29 @@
 //! The default store: sled in a local directory, owned by one process.
+//!
+//! A write is durable once it is in the journal. It then waits in the backlog, for
+//! about a second, until a checkpoint brings it into sled.
 
+mod backlog;
+mod checkpointer;
 mod committer;
 mod directory;
+mod faults;
+mod journal;
 mod layout;
 mod ledger;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::{Change, Cursor, Key, Loaded, Position, ScanPage, Store, StoreError, Version};
+use backlog::Backlog;
 use committer::Committer;
 use directory::Directory;
+
+const SCAN_PAGE: usize = 256;
 
 /// When a write is answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -23,6 +36,7 @@ pub enum Durability {
 
 pub struct SledStore {
     directory: Directory,
+    backlog: Arc<Backlog>,
     committer: Committer,
 }
 
@@ -32,8 +46,9 @@ impl SledStore {
     /// `memory` is what sled may keep resident.
     pub fn open(path: &Path, format: u8, durability: Durability, memory: u64) -> Result<Self, StoreError> {
         let (directory, syncer) = Directory::open(path, format, memory)?;
-        let committer = Committer::start(directory.clone(), syncer, durability)?;
-        Ok(Self { directory, committer })
+        let backlog = Arc::default();
+        let committer = Committer::start(&directory, syncer, &backlog, durability)?;
+        Ok(Self { directory, backlog, committer })
     }
 
     /// Reads may wait for the disk, so they leave the async threads.
@@ -46,7 +61,7 @@ impl SledStore {
         let result = tokio::task::spawn_blocking(move || read(&db)).await;
         let result = result.unwrap_or_else(|panic| Err(sled::Error::ReportableBug(panic.to_string())));
         result.map_err(|error| {
-            let cause = self.directory.explain(&error);
+            let cause = faults::explain(self.directory.path(), &error);
             tracing::error!("{cause}");
             StoreError::Unavailable(cause)
         })
@@ -60,7 +75,8 @@ impl Store for SledStore {
     }
 
     async fn load(&self, key: Key, _: Option<Version>) -> Result<Loaded, StoreError> {
-        Ok(match self.read(move |db| layout::read(db, key)).await? {
+        let patch = self.backlog.get(key);
+        Ok(match self.read(move |db| layout::read(db, key, patch)).await? {
             Some((hot, cold)) => Loaded::Whole { version: Version::default(), hot, cold },
             None => Loaded::Absent,
         })
@@ -78,8 +94,15 @@ impl Store for SledStore {
 
     async fn scan(&self, from: Cursor) -> Result<ScanPage, StoreError> {
         let after = if let Position::Sled(key) = from.0 { Some(key) } else { None };
-        let records = self.read(move |db| layout::scan(db, after)).await?;
-        let next = records.last().map(|&(key, _)| Cursor(Position::Sled(key)));
+        let newer = self.backlog.scan(after, SCAN_PAGE);
+        let page = self.read(move |db| {
+            let mut all = layout::scan(db, after, SCAN_PAGE)?;
+            all.extend(newer.into_iter().map(|(key, hot)| (key, (!hot.is_empty()).then(|| hot.to_vec()))));
+            Ok(all.into_iter().take(SCAN_PAGE).collect::<Vec<_>>())
+        });
+        let page = page.await?;
+        let next = page.last().map(|&(key, _)| Cursor(Position::Sled(key)));
+        let records = page.into_iter().filter_map(|(key, hot)| Some((key, hot?))).collect();
         Ok(ScanPage { records, next })
     }
 
