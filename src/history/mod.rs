@@ -166,10 +166,12 @@ impl History {
         open >= (self.marks() / 64).clamp(FULL_LIST / 4, FULL_LIST)
     }
 
-    /// Seals the full lists, and moves the others to the cold part.
+    /// Seals the full lists, and moves the others to the cold part. A heavy user's
+    /// lists are full later, since each filter costs every candidate a probe.
     pub fn compact(&mut self, costly: CostlyIn<'_>) {
+        let full = (self.marks() / 12).clamp(FULL_LIST, 4 * FULL_LIST);
         self.for_each_slice(costly, |slice, sealing| {
-            if slice.listed_marks() >= FULL_LIST && !slice.open.is_empty() {
+            if slice.listed_marks() >= full && !slice.open.is_empty() {
                 slice.seal(sealing, false);
             } else {
                 slice.settle();

@@ -6,7 +6,7 @@ use super::Time;
 use super::namespace::Terms;
 use crate::bloom::{BLOCK_BYTES, CostlyPost, Filter, Plan, PostHash, Salt, mix};
 
-/// A list this long is sealed without waiting for its slice to end.
+/// From this length, a list can be sealed without waiting for its slice to end.
 pub(super) const FULL_LIST: usize = 4_096;
 
 /// What a stored filter takes beside its blocks, near enough.
