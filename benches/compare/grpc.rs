@@ -43,11 +43,18 @@ impl Grpc {
     }
 
     /// The reply's message, or `None` for UNAVAILABLE.
-    pub async fn try_call(&self, method: &str, request: Bytes) -> Result<Option<Bytes>> {
-        let request = http::Request::post(format!("http://localhost/unseen.v1.SeenFilter/{method}"))
-            .header("content-type", "application/grpc")
-            .body(Full::new(request))?;
-        let (head, body) = self.0.clone().send_request(request).await?.into_parts();
+    pub async fn try_call(
+        &self,
+        method: &str,
+        message: Bytes,
+        timeout: Option<&str>,
+    ) -> Result<Option<Bytes>> {
+        let mut request = http::Request::post(format!("http://localhost/unseen.v1.SeenFilter/{method}"))
+            .header("content-type", "application/grpc");
+        if let Some(timeout) = timeout {
+            request = request.header("grpc-timeout", timeout);
+        }
+        let (head, body) = self.0.clone().send_request(request.body(Full::new(message))?).await?.into_parts();
         match head.headers.get("grpc-status") {
             Some(status) if status == "14" => return Ok(None),
             Some(_) => bail!("{method} failed: {:?}", head.headers),
@@ -63,7 +70,7 @@ impl Grpc {
     }
 
     pub async fn call(&self, method: &str, request: Bytes) -> Result<Bytes> {
-        self.try_call(method, request).await?.with_context(|| format!("{method} was UNAVAILABLE"))
+        self.try_call(method, request, None).await?.with_context(|| format!("{method} was UNAVAILABLE"))
     }
 
     pub async fn mark(&self, request: Bytes) -> Result<()> {

@@ -41,13 +41,14 @@ pub async fn serve(
 ) -> anyhow::Result<()> {
     let mut health = HealthReporter::new();
     set_health(&health, ServingStatus::Serving).await;
+    let cores = tokio::runtime::Handle::current().metrics().num_workers() as u32;
     let service = tower::ServiceBuilder::new()
         // Outermost, so that refusals are counted too.
         .layer(layer(Observe::new(engine.metrics().clone())))
         // Before the limit, so that a stranger cannot use up its room.
         .layer(layer(options.auth))
         // Before the body is read, so that a shed call costs no memory.
-        .layer(layer(Shed::new(options.max_in_flight)))
+        .layer(layer(Shed::new(options.max_in_flight, cores)))
         // Inside the limit, so that a stalled upload gives its room back.
         .layer(layer(Timeout { limit: options.timeout, store_is_remote: engine.store_is_shared() }))
         .service(routes(engine.clone(), traffic, health.clone())?);

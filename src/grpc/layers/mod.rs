@@ -8,6 +8,7 @@ mod timeout;
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::task::{Context, Poll};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
 use tonic::Status;
@@ -61,6 +62,22 @@ where
 
 pub fn refuse(status: Status) -> Answer {
     Box::pin(std::future::ready(Ok(status.into_http())))
+}
+
+/// Reads `grpc-timeout`: up to eight digits and a unit.
+fn callers_timeout(request: &Request) -> Option<Duration> {
+    let text = request.headers().get("grpc-timeout")?.to_str().ok()?;
+    let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
+    let count = u64::from(digits.parse::<u32>().ok()?);
+    Some(match unit {
+        "H" => Duration::from_secs(count * 3_600),
+        "M" => Duration::from_secs(count * 60),
+        "S" => Duration::from_secs(count),
+        "m" => Duration::from_millis(count),
+        "u" => Duration::from_micros(count),
+        "n" => Duration::from_nanos(count),
+        _ => return None,
+    })
 }
 
 /// A reply that fails before its first message has its status among its headers.

@@ -2,24 +2,78 @@
 //!
 //! tower's own would shed health checks too, and with RESOURCE_EXHAUSTED, which
 //! clients do not retry.
+//!
+//! A refusal costs about a fifth of a Filter, nearly all of it in HTTP/2 and the
+//! kernel, so a flood of them would leave little time for answers. Past a rate they
+//! wait their turn. A waiting one takes no CPU, but keeps its caller from retrying
+//! and one of its connection's streams in use.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
-use tonic::Status;
+use tokio::time::Instant;
+use tonic::body::Body;
 
-use super::{Answer, Around, Request, refuse};
+use super::{Answer, Around, Request, callers_timeout};
 use crate::grpc::method::Area;
 use crate::grpc::status;
 
+/// Between two refusals on one core, which then spends under a tenth of its time on them.
+const REFUSAL_GAP: Duration = Duration::from_micros(250);
+
+/// The turns of this long a time can be saved up, so that a short burst is refused at once.
+const SAVED_TURNS: Duration = Duration::from_millis(100);
+
+/// Nor does a refusal wait for more than a quarter of its call's deadline,
+/// which leaves the caller time to try another replica.
+const LONGEST_WAIT: Duration = Duration::from_secs(1);
+
+/// Each takes a few KB. Any more are refused at once.
+const MOST_WAITING: usize = 16_384;
+
 pub struct Shed {
     room: Arc<Semaphore>,
-    refusal: Status,
+    waiting_room: Arc<Semaphore>,
+    refusal: http::response::Parts,
+    gap: Duration,
+    last_turn: Mutex<Instant>,
 }
 
 impl Shed {
-    pub fn new(max_in_flight: u32) -> Self {
-        Self { room: Arc::new(Semaphore::new(max_in_flight as usize)), refusal: status::overloaded() }
+    pub fn new(max_in_flight: u32, cores: u32) -> Self {
+        Self {
+            room: Arc::new(Semaphore::new(max_in_flight as usize)),
+            waiting_room: Arc::new(Semaphore::new(MOST_WAITING)),
+            refusal: status::overloaded().into_http::<()>().into_parts().0,
+            gap: REFUSAL_GAP / cores,
+            last_turn: Mutex::new(Instant::now()),
+        }
+    }
+
+    /// How long until the next free turn, if that is within `patience`, and else `patience`.
+    fn wait(&self, patience: Duration) -> Duration {
+        let (now, mut last_turn) = (Instant::now(), self.last_turn.lock());
+        let turn = now.checked_sub(SAVED_TURNS).unwrap_or(now).max(*last_turn + self.gap);
+        let wait = turn.saturating_duration_since(now);
+        if wait <= patience {
+            *last_turn = turn;
+        }
+        wait.min(patience)
+    }
+
+    fn refuse(self: Arc<Self>, request: &Request) -> Answer {
+        let patience = callers_timeout(request).map_or(LONGEST_WAIT, |timeout| LONGEST_WAIT.min(timeout / 4));
+        let place = self.waiting_room.clone().try_acquire_owned();
+        let wait = if place.is_ok() { self.wait(patience) } else { Duration::ZERO };
+        Box::pin(async move {
+            if !wait.is_zero() {
+                tokio::time::sleep(wait).await;
+            }
+            drop(place);
+            Ok(http::Response::from_parts(self.refusal.clone(), Body::empty()))
+        })
     }
 }
 
@@ -29,7 +83,8 @@ impl Around for Shed {
             return next(request);
         }
         let Ok(permit) = self.room.clone().try_acquire_owned() else {
-            return refuse(self.refusal.clone());
+            // The request drops here, and with it whatever comes of its message.
+            return self.clone().refuse(&request);
         };
         let answer = next(request);
         Box::pin(async move {
@@ -41,6 +96,7 @@ impl Around for Shed {
 
 #[cfg(test)]
 mod tests {
+    use futures_util::future::join_all;
     use tonic::Code;
 
     use super::super::testing::*;
@@ -48,11 +104,35 @@ mod tests {
 
     #[tokio::test]
     async fn a_full_server_sheds_all_but_health_until_a_call_ends() {
-        let shed = Arc::new(Shed::new(1));
+        let shed = Arc::new(Shed::new(1, 1));
         let in_flight = shed.call(request(FILTER, &[]), stuck);
         assert_eq!(code(shed.call(request(FILTER, &[]), answered)).await, Code::Unavailable);
         assert_eq!(code(shed.call(request(HEALTH, &[]), answered)).await, Code::Ok);
         drop(in_flight);
         assert_eq!(code(shed.call(request(FILTER, &[]), answered)).await, Code::Ok);
+    }
+
+    /// The milliseconds that each of `count` calls at once takes to be refused.
+    async fn flood(shed: &Arc<Shed>, count: usize, timeout: &str) -> Vec<u128> {
+        tokio::time::sleep(Duration::from_secs(10)).await;
+        let started = Instant::now();
+        let calls = (0..count).map(|_| shed.call(request(FILTER, &[("grpc-timeout", timeout)]), answered));
+        let refusals = calls.map(|call| {
+            tokio::spawn(async move {
+                assert_eq!(code(call).await, Code::Unavailable);
+                started.elapsed().as_millis()
+            })
+        });
+        join_all(refusals).await.into_iter().map(Result::unwrap).collect()
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_flood_of_refusals_is_paced_within_its_bounds() {
+        let shed = Arc::new(Shed::new(1, 2));
+        let _in_flight = shed.call(request(FILTER, &[]), stuck);
+        let waits = flood(&shed, 17_000, "").await;
+        let sampled = [0, 800, 1_600, 4_800, 8_800, 16_383, 16_384].map(|index| waits[index]);
+        assert_eq!(sampled, [0, 0, 100, 500, 1_000, 1_000, 0]);
+        assert_eq!(flood(&shed, 2_000, "80m").await.iter().max(), Some(&20));
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 use tonic::Code;
 
-use super::{Answer, Around, Request};
+use super::{Answer, Around, Request, callers_timeout};
 use crate::grpc::status;
 
 pub struct Timeout {
@@ -15,22 +15,6 @@ pub struct Timeout {
     /// is waiting for that store. It then fails as UNAVAILABLE while the caller
     /// is still listening.
     pub store_is_remote: bool,
-}
-
-/// Reads `grpc-timeout`: up to eight digits and a unit.
-fn callers_timeout(request: &Request) -> Option<Duration> {
-    let text = request.headers().get("grpc-timeout")?.to_str().ok()?;
-    let (digits, unit) = text.split_at_checked(text.len().checked_sub(1)?)?;
-    let count = u64::from(digits.parse::<u32>().ok()?);
-    Some(match unit {
-        "H" => Duration::from_secs(count * 3_600),
-        "M" => Duration::from_secs(count * 60),
-        "S" => Duration::from_secs(count),
-        "m" => Duration::from_millis(count),
-        "u" => Duration::from_micros(count),
-        "n" => Duration::from_nanos(count),
-        _ => return None,
-    })
 }
 
 impl Around for Timeout {
