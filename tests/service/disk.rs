@@ -128,6 +128,17 @@ async fn a_journal_that_was_cut_or_removed_is_refused_until_the_loss_is_accepted
 }
 
 #[tokio::test]
+async fn what_an_interrupted_start_leaves_does_not_stop_the_next() {
+    let scratch = Scratch::new();
+    std::fs::create_dir(scratch.path("data")).unwrap();
+    scratch.write("data/conf", "segment_size: 8388608\nuse_compression: false\nversion: 0.34\n");
+    running_with_marks(&scratch.path("data")).await.kill();
+    scratch.write("data/snap.7FFFFFFFFFFFFFFF.generating", "");
+    let server = Server::on(&scratch.path("data"), &[]);
+    assert!(server.client().unseen("user-19", "", &numbered(0..5_000)).await.is_empty());
+}
+
+#[tokio::test]
 async fn a_directory_from_a_newer_version_is_left_untouched() {
     let scratch = Scratch::new();
     running_with_marks(&scratch.path("data")).await.stop();
@@ -190,16 +201,21 @@ async fn user_ids_never_reach_the_disk() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs root, to mount a small tmpfs"]
 async fn a_full_disk_ends_the_process_with_the_cause_and_loses_nothing() {
-    let disk = Mount::new(&["-t", "tmpfs", "-o", "size=6m", "none"]);
-    let mut server = Server::on(&disk.path("data"), &[]);
-    let mut load = Load::default();
-    load.start(&[server.client()]);
-    eventually("the disk is full", async || server.log().contains("is full")).await;
-    assert!(!server.wait().success() && server.log().contains("Free some space"), "{}", server.log());
-    load.stop().await;
+    for round in 1..=rounds(1) {
+        let disk = Mount::new(&["-t", "tmpfs", "-o", &format!("size={}m", 5 + round), "none"]);
+        let mut server = Server::on(&disk.path("data"), &[]);
+        let mut load = Load::default();
+        load.start(&[server.client()]);
+        eventually("the disk is full", async || server.log().contains("is full")).await;
+        assert!(!server.wait().success() && server.log().contains("Free some space"), "{}", server.log());
+        load.stop().await;
 
-    disk.remount("size=200m");
-    load.answered().all_in(&Server::on(&disk.path("data"), &[]).client()).await;
+        // As a supervisor would, before anyone has made room.
+        _ = std::fs::write(disk.path("rest"), vec![1; 200 << 20]);
+        does_not_start(&disk.path("data"), &["is full", "Free some space"]);
+        disk.remount("size=400m");
+        load.answered().all_in(&Server::on(&disk.path("data"), &[]).client()).await;
+    }
 }
 
 #[tokio::test]

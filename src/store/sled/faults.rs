@@ -49,9 +49,10 @@ pub fn unwinding<T>(work: impl FnOnce() -> sled::Result<T>) -> sled::Result<T> {
         .unwrap_or_else(|_| Err(sled::Error::ReportableBug("sled panicked".to_owned())))
 }
 
-/// sled gives this error no kind of its own.
-pub fn is_locked(error: &sled::Error) -> bool {
-    matches!(error, sled::Error::Io(error) if error.to_string().contains("could not acquire lock"))
+/// When it is sled that finds the lock taken, the error has no kind of its own.
+fn is_locked(error: &sled::Error) -> bool {
+    let sled::Error::Io(error) = error else { return false };
+    error.kind() == ErrorKind::WouldBlock || error.to_string().contains("could not acquire lock")
 }
 
 pub fn emptied(path: &Path) -> StoreError {

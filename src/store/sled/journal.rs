@@ -52,6 +52,9 @@ impl Journal {
                 .create(true)
                 .truncate(false)
                 .open(directory.join(name))?;
+            // A killed process can leave a commit unsynced. sled must not get part of
+            // one that a power cut could still take back.
+            file.sync_data()?;
             let mut bytes = Vec::new();
             file.read_to_end(&mut bytes)?;
             laps.extend(read_lap(bytes.into()));

@@ -6,6 +6,7 @@
 mod backlog;
 mod checkpointer;
 mod committer;
+mod database;
 mod directory;
 mod faults;
 mod journal;
@@ -57,7 +58,7 @@ impl SledStore {
         read: impl FnOnce(&sled::Db) -> sled::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         self.committer.check()?;
-        let db = self.directory.db.clone();
+        let db = self.directory.database.db.clone();
         let result = tokio::task::spawn_blocking(move || read(&db)).await;
         let result = result.unwrap_or_else(|panic| Err(sled::Error::ReportableBug(panic.to_string())));
         result.map_err(|error| {
@@ -111,7 +112,7 @@ impl Store for SledStore {
     }
 
     fn file_bytes(&self) -> Option<u64> {
-        self.directory.file_bytes().ok()
+        self.directory.database.file_bytes().ok()
     }
 
     async fn close(&self) -> Result<(), StoreError> {
