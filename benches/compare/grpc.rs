@@ -42,7 +42,7 @@ impl Grpc {
         Ok(Self(sender))
     }
 
-    /// The reply's message, or `None` for UNAVAILABLE.
+    /// The reply's message, or `None` for UNAVAILABLE or a missed `timeout`.
     pub async fn try_call(
         &self,
         method: &str,
@@ -56,7 +56,7 @@ impl Grpc {
         }
         let (head, body) = self.0.clone().send_request(request.body(Full::new(message))?).await?.into_parts();
         match head.headers.get("grpc-status") {
-            Some(status) if status == "14" => return Ok(None),
+            Some(status) if status == "14" || (status == "4" && timeout.is_some()) => return Ok(None),
             Some(_) => bail!("{method} failed: {:?}", head.headers),
             None => {}
         }

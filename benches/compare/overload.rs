@@ -28,7 +28,7 @@ pub async fn run(time: Duration) -> Result<()> {
     let data = directory()?;
     prepare(data.path(), &[], histories(&whales).chain(histories(&reference))).await?;
 
-    println!("\n| Load | Answered a second | Of the peak | Refused | Not sent | Peak memory, MiB |");
+    println!("\n| Load | Answered a second | Of the peak | Refused or late | Not sent | Peak memory, MiB |");
     println!("|---|---|---|---|---|---|");
     for (name, users) in [("largest user", &whales), ("reference users", &reference)] {
         let mut pinned = Command::new("taskset");
@@ -67,7 +67,7 @@ pub async fn run(time: Duration) -> Result<()> {
 }
 
 /// Calls at `rate`, or else from callers that each call again at once. Gives how many
-/// calls a second were answered, were refused, and found all streams in use.
+/// calls a second were answered, were refused or late, and found all streams in use.
 async fn flood(
     connections: &[Grpc],
     requests: &[Bytes],
