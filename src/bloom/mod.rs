@@ -111,7 +111,7 @@ fn seed_multiplier(seed: u16) -> u64 {
 
 #[inline(always)]
 fn block_index(post: PostHash, multiplier: u64, blocks: usize) -> usize {
-    (((post.0.wrapping_mul(multiplier) >> 32) * blocks as u64) >> 32) as usize
+    (((post.0.wrapping_mul(multiplier) >> 32) * u64::from(blocks as u32)) >> 32) as usize
 }
 
 /// A sealed set of posts.

@@ -1,8 +1,10 @@
 //! The batch probe, compiled once for each instruction set and chosen at run time.
 
+use std::hint::black_box;
+
 use fearless_simd::{Level, dispatch, prelude::*, u32x8, u32x16};
 
-use super::{Filter, LANE_MULTIPLIERS, PostHash, block_index, mask_words};
+use super::{Filter, LANE_MULTIPLIERS, PostHash, Salt, block_index, mask_words};
 
 /// Probes batches with one instruction set.
 #[derive(Clone, Copy, Debug)]
@@ -29,9 +31,9 @@ impl Prober {
     /// Sets `hits[i]` if any filter has `posts[i]`, and leaves it alone otherwise.
     ///
     /// Neighbours in `filters` that share a salt share the work of masking.
-    pub fn probe(self, filters: &[&Filter], posts: &[PostHash], hits: &mut [bool]) {
-        for group in filters.chunk_by(|a, b| a.salt == b.salt) {
-            dispatch!(self.0, simd => probe_one_salt(simd, group, posts, hits));
+    pub fn probe(self, mut filters: &[&Filter], posts: &[PostHash], hits: &mut [bool]) {
+        while let Some((salt, group)) = next_group(&mut filters) {
+            dispatch!(self.0, simd => probe_group(simd, salt, group, posts, hits));
         }
     }
 }
@@ -39,14 +41,34 @@ impl Prober {
 /// The masks of this many posts stay in the first-level cache while each filter is probed.
 const TILE: usize = 128;
 
+/// This much stays in the second-level cache from one tile to the next.
+const GROUP_BYTES: usize = 256 << 10;
+
+/// Takes the first filter, and as many after it as share its salt and fit beside it.
+fn next_group<'a, 'f>(filters: &mut &'a [&'f Filter]) -> Option<(Salt, &'a [&'f Filter])> {
+    let (salt, mut bytes) = (filters.first()?.salt, 0);
+    let fitting = filters.iter().take_while(|filter| {
+        bytes += filter.byte_len();
+        filter.salt == salt && bytes <= GROUP_BYTES
+    });
+    Some((salt, filters.split_off(..fitting.count().max(1))?))
+}
+
+/// Reads the filters that a batch will touch most of from end to end. The processor
+/// fetches ahead of such a read, which makes it several times faster than the same
+/// cache misses in the probe's random order.
+fn bring_into_cache(filters: &[&Filter], posts: usize) {
+    for filter in filters.iter().filter(|filter| filter.blocks.len() <= 2 * posts) {
+        black_box(filter.blocks.iter().fold(0, |any, block| any | block.0[0]));
+    }
+}
+
 #[inline(always)]
-fn probe_one_salt<S: Simd>(simd: S, filters: &[&Filter], posts: &[PostHash], hits: &mut [bool]) {
-    let Some(salt) = filters.first().map(|filter| filter.salt) else {
-        return;
-    };
+fn probe_group<S: Simd>(simd: S, salt: Salt, filters: &[&Filter], posts: &[PostHash], hits: &mut [bool]) {
+    bring_into_cache(filters, posts.len());
     let multipliers = u32x16::from_slice(simd, &LANE_MULTIPLIERS);
     let one = u32x16::splat(simd, 1);
-    let mut masks = [one; TILE];
+    let (mut masks, mut places) = ([one; TILE], [0; TILE]);
     for (posts, hits) in posts.chunks(TILE).zip(hits.chunks_mut(TILE)) {
         for (&post, mask) in posts.iter().zip(&mut masks) {
             let [low, high] = mask_words(post, salt);
@@ -57,9 +79,12 @@ fn probe_one_salt<S: Simd>(simd: S, filters: &[&Filter], posts: &[PostHash], hit
         // costs more than the filters it would skip.
         for filter in filters {
             let (blocks, multiplier) = (&filter.blocks[..], filter.multiplier);
-            for ((&post, &mask), hit) in posts.iter().zip(&masks).zip(&mut *hits) {
-                let block = &blocks[block_index(post, multiplier, blocks.len())];
-                *hit |= is_zero(simd, mask & !u32x16::from_slice(simd, &block.0));
+            // A loop of its own, which the compiler vectorises.
+            for (&post, place) in posts.iter().zip(&mut places) {
+                *place = block_index(post, multiplier, blocks.len()) as u32;
+            }
+            for ((&place, &mask), hit) in places.iter().zip(&masks).zip(&mut *hits) {
+                *hit |= is_zero(simd, mask & !u32x16::from_slice(simd, &blocks[place as usize].0));
             }
         }
     }

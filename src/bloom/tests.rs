@@ -29,7 +29,8 @@ fn the_post_hash_is_plain_xxh3() {
 fn every_instruction_set_agrees_with_the_scalar_probe_on_stored_bytes() {
     let mut rng = Rng::with_seed(1);
     let mut candidates = random_posts(&mut rng, 20_000);
-    let stored: Vec<Filter> = [(7, 1), (7, 30), (8, 375), (7, 5_000)]
+    // The last three are probed apart, for their size.
+    let stored: Vec<Filter> = [(7, 1), (7, 30), (8, 375), (7, 5_000), (7, 100_000), (7, 250_000), (7, 2)]
         .into_iter()
         .map(|(salt, count)| {
             let posts = random_posts(&mut rng, count);
