@@ -5,6 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
+use futures_util::future::try_join;
 use unseen::proto::MarkSeenRequest;
 
 use crate::drive::{Call, Throughput, arrive, saturate, typical};
@@ -109,6 +110,8 @@ pub async fn interference(time: Duration) -> Result<()> {
             peak = Some(saturate(&filter, IN_FLIGHT, time, server.pid()).await?.per_second);
         }
         let rate = peak.unwrap_or_default() / 2.0;
+        // A server that has just started is still faulting in its memory.
+        arrive(&filter, rate, time).await?;
         quiet.push(arrive(&filter, rate, time).await?);
         drop(server);
 
@@ -117,25 +120,22 @@ pub async fn interference(time: Duration) -> Result<()> {
             (Grpc::connect(server.process.address).await?, Grpc::connect(server.process.address).await?);
         let (_, filter) = grpc.filters(&users).await?;
         let mark = marks(&marking, |rng| writers[rng.usize(..writers.len())].id.clone());
-        busy.push(
-            tokio::try_join!(arrive(&filter, rate, time), arrive(&mark, rate * MARK_CALLS_A_FILTER, time))?.0,
-        );
+        let both = || try_join(arrive(&filter, rate, time), arrive(&mark, rate * MARK_CALLS_A_FILTER, time));
+        both().await?;
+        busy.push(both().await?.0);
         ensure!(server.metric("sweep_visited_users")? > 0.0, "no sweep ran");
     }
-    let [quiet, busy] = [quiet, busy].map(|mut runs| {
-        runs.sort_by_key(|run| run.micros(0.99));
-        runs.swap_remove(2)
-    });
     let rate = peak.unwrap_or_default() / 2.0;
-    let mark_rate = rate * MARK_CALLS_A_FILTER;
-
-    println!("\n| Filter at {rate:.0} calls a second | p50, µs | p99, µs |\n|---|---|---|");
-    println!("| alone | {} | {} |", quiet.micros(0.5), quiet.micros(0.99));
+    let with_marks = format!("with a sweep and {:.0} durable marks a second", rate * MARK_CALLS_A_FILTER);
     println!(
-        "| with a sweep and {mark_rate:.0} durable marks a second | {} | {} |",
-        busy.micros(0.5),
-        busy.micros(0.99)
+        "\n| Filter at {rate:.0} calls a second | p50, µs | p99, µs | p99 of each run |\n|---|---|---|---|"
     );
-    println!("\nThe p99 is {:.1} times as long.", busy.micros(0.99) as f64 / quiet.micros(0.99) as f64);
+    let [quiet, busy] = [("alone", quiet), (&with_marks, busy)].map(|(name, mut runs)| {
+        runs.sort_by_key(|run| run.micros(0.99));
+        let all: Vec<_> = runs.iter().map(|run| run.micros(0.99)).collect();
+        println!("| {name} | {} | {} | {all:?} |", runs[2].micros(0.5), all[2]);
+        all[2] as f64
+    });
+    println!("\nThe p99 is {:.1} times as long.", busy / quiet);
     Ok(())
 }
