@@ -28,39 +28,50 @@ pub async fn run(time: Duration) -> Result<()> {
     let data = directory()?;
     prepare(data.path(), &[], histories(&whales).chain(histories(&reference))).await?;
 
-    println!("\n| Load | Answered a second | Of the peak | Refused or late | Not sent | Peak memory, MiB |");
-    println!("|---|---|---|---|---|---|");
+    println!(
+        "\n| Load | Peak | Answered, of the peak | Refused or late | Not sent | The second after | Peak memory, MiB |"
+    );
+    println!("|---|---|---|---|---|---|---|");
     for (name, users) in [("largest user", &whales), ("reference users", &reference)] {
         let mut pinned = Command::new("taskset");
         pinned.args(["--cpu-list", "0", UNSEEN]);
         let server = Process::serve(pinned, data.path(), &[])?;
         let connections = try_join_all((0..CONNECTIONS).map(|_| Grpc::connect(server.address))).await?;
         let (_, checked) = connections[0].filters(users).await?;
-        let (mut peak, mut best) = (0.0, 0);
-        for in_flight in [16, 64, 256] {
-            let rate = saturate(&checked, in_flight, time, server.pid()).await?.per_second;
-            if rate > peak {
-                (peak, best) = (rate, in_flight);
-            }
-        }
-        let row = |load: &str, [answered, refused, not_sent]: [f64; 3]| {
-            let (share, memory) = (100.0 * answered / peak, peak_memory(server.pid())?);
-            println!(
-                "| {name}, {load} | {answered:.0} | {share:.0}% | {refused:.0} | {not_sent:.0} | {memory} |"
-            );
-            anyhow::Ok(())
+        let calm = async |in_flight, time| {
+            anyhow::Ok(saturate(&checked, in_flight, time, server.pid()).await?.per_second)
         };
-        row(&format!("the peak, at {best} in flight"), [peak, 0.0, 0.0])?;
 
         let requests: Vec<_> = users.iter().map(filter_request).collect();
-        for (load, rate, timeout) in [
-            ("5 times the limit in flight", None, None),
-            ("5 times the peak rate", Some(5.0 * peak), None),
-            ("the same with a deadline of 1 s", Some(5.0 * peak), Some("1S")),
+        for (load, is_paced, timeout) in [
+            ("5 times the limit in flight", false, None),
+            ("5 times the peak rate", true, None),
+            ("the same with a deadline of 1 s", true, Some("1S")),
         ] {
-            row(load, flood(&connections, &requests, rate, timeout, 3 * time, server.pid()).await?)?;
-            let after = saturate(&checked, best, Duration::from_secs(1), server.pid()).await?;
-            row("the second after", [after.per_second, 0.0, 0.0])?;
+            // Each round finds the peak anew, since a shared machine's speed drifts.
+            let mut rounds = Vec::new();
+            for _ in 0..5 {
+                let (mut peak, mut best) = (0.0, 0);
+                for in_flight in [16, 64, 256] {
+                    let rate = calm(in_flight, time / 3).await?;
+                    if rate > peak {
+                        (peak, best) = (rate, in_flight);
+                    }
+                }
+                let rate = is_paced.then_some(5.0 * peak);
+                let [answered, refused, not_sent] =
+                    flood(&connections, &requests, rate, timeout, 2 * time, server.pid()).await?;
+                let after = calm(best, Duration::from_secs(1)).await?;
+                rounds.push([peak, 100.0 * answered / peak, refused, not_sent, 100.0 * after / peak]);
+            }
+            let [peak, answered, refused, not_sent, after] = std::array::from_fn(|column| {
+                rounds.sort_by(|a, b| a[column].total_cmp(&b[column]));
+                rounds[2][column]
+            });
+            let memory = peak_memory(server.pid())?;
+            println!(
+                "| {name}, {load} | {peak:.0} | {answered:.0}% | {refused:.0} | {not_sent:.0} | {after:.0}% | {memory} |"
+            );
         }
     }
     Ok(())
