@@ -1,5 +1,6 @@
 //! One time slice: it buffers marks in a list, then seals them into a filter.
 
+use std::hint::black_box;
 use std::sync::Arc;
 
 use super::Time;
@@ -127,6 +128,9 @@ impl Slice {
 
     /// The sorted keys that one mark of `posts` adds.
     pub fn new_keys(&self, posts: &[PostHash], terms: &Terms) -> Vec<PostHash> {
+        // The list is about to be copied anyway. One read of each cache line, in
+        // order, spares the searches their misses, which would wait for one another.
+        black_box(self.open.iter().step_by(8).fold(0, |any, key| any | key.0));
         let key = |&post: &PostHash| {
             if terms.counted {
                 let seen = run(post, MAX_RUN, |key| self.lists(key));
