@@ -2,42 +2,29 @@
 //
 //	cargo run --release -- serve --config examples/unseen.toml
 //	cd examples
-//	go generate ranker.go    # needs buf
 //	go run . [HOST:PORT,HOST:PORT...]
 package main
-
-//go:generate buf generate
 
 import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	_ "embed"
+	"crypto/tls"
+	"crypto/x509"
 	"flag"
 	"fmt"
 	"log"
-	"net"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"google.golang.org/grpc"
-	"google.golang.org/grpc/credentials"
-	"google.golang.org/grpc/credentials/insecure"
-	_ "google.golang.org/grpc/health" // Without it, healthCheckConfig is ignored.
-	"google.golang.org/grpc/resolver"
-	"google.golang.org/grpc/resolver/manual"
+	"golang.org/x/sync/errgroup"
 
-	pb "unseen/unseenv1"
+	"unseen"
 )
 
 const pageSize = 5
-
-//go:embed service_config.json
-var serviceConfig string
 
 var (
 	visitors  = flag.Int("visitors", 1, "users who scroll at once")
@@ -45,123 +32,127 @@ var (
 	pause     = flag.Duration("pause", 0, "between two pages")
 	deadline  = flag.Duration("deadline", 500*time.Millisecond, "for a call with its retries")
 	tlsCA     = flag.String("tls-ca", "", "use TLS, trusting the certificates in this file")
-	tokenPath = flag.String("token-file", "", "send the token in this file; needs -tls-ca")
+	tokenPath = flag.String("token-file", "", "send the token in this file")
 )
 
-// tokenFile is read for each call, so that a rotated token is taken up.
-type tokenFile string
-
-func (path tokenFile) GetRequestMetadata(context.Context, ...string) (map[string]string, error) {
-	token, err := os.ReadFile(string(path))
-	return map[string]string{"authorization": "Bearer " + strings.TrimSpace(string(token))}, err
-}
-
-func (tokenFile) RequireTransportSecurity() bool { return true }
-
-// connect spreads calls over the addresses. For a headless service, dial "dns:///NAME:PORT" instead.
-func connect(addresses string) (*grpc.ClientConn, error) {
-	var state resolver.State
-	for address := range strings.SplitSeq(addresses, ",") {
-		host, _, err := net.SplitHostPort(address)
+func connect(addresses string) (*unseen.Client, error) {
+	options := []unseen.Option{unseen.WithTimeout(*deadline)}
+	if *tlsCA != "" {
+		pem, err := os.ReadFile(*tlsCA)
 		if err != nil {
 			return nil, err
 		}
-		state.Addresses = append(state.Addresses, resolver.Address{Addr: address, ServerName: host})
-	}
-	replicas := manual.NewBuilderWithScheme("replicas")
-	replicas.InitialState(state)
-
-	transport := insecure.NewCredentials()
-	if *tlsCA != "" {
-		var err error
-		if transport, err = credentials.NewClientTLSFromFile(*tlsCA, ""); err != nil {
-			return nil, err
+		roots := x509.NewCertPool()
+		if !roots.AppendCertsFromPEM(pem) {
+			return nil, fmt.Errorf("%s has no certificate", *tlsCA)
 		}
-	}
-	options := []grpc.DialOption{
-		grpc.WithResolvers(replicas),
-		grpc.WithDefaultServiceConfig(serviceConfig),
-		grpc.WithTransportCredentials(transport),
+		options = append(options, unseen.WithTLS(&tls.Config{RootCAs: roots}))
 	}
 	if *tokenPath != "" {
-		options = append(options, grpc.WithPerRPCCredentials(tokenFile(*tokenPath)))
+		// The file is read for each call, so that a rotated token is taken up.
+		options = append(options, unseen.WithTokenFunc(func(context.Context) (string, error) {
+			token, err := os.ReadFile(*tokenPath)
+			return strings.TrimSpace(string(token)), err
+		}))
 	}
-	return grpc.NewClient("replicas:///unseen", options...)
+	return unseen.NewClient(addresses, options...)
 }
 
 // rank stands in for the model: candidates, best first, of which post-3 reposts post-0.
-func rank(page int) (candidates []string, related []*pb.Related) {
+func rank(page int) (candidates []string, related []unseen.Related) {
 	for n := range 40 + page*pageSize {
 		candidates = append(candidates, fmt.Sprint("post-", n))
 	}
-	return candidates, []*pb.Related{{PostId: "post-3", RelatedIds: []string{"post-0"}}}
+	return candidates, []unseen.Related{{PostID: "post-3", RelatedIDs: []string{"post-0"}}}
 }
 
-func nextPage(client pb.SeenFilterClient, user string, number int, onScreen []string) []string {
-	ctx, cancel := context.WithTimeout(context.Background(), *deadline)
-	defer cancel()
+type feed struct {
+	client *unseen.Client
+	marker *unseen.Marker
+}
+
+func (f feed) nextPage(ctx context.Context, user string, number int, onScreen []string) ([]string, error) {
 	candidates, related := rank(number)
-	page, err := client.Take(ctx, &pb.TakeRequest{
-		Filter: &pb.FilterRequest{
-			UserId:     user,
-			PostIds:    candidates,
+	page, err := f.client.Take(ctx, unseen.TakeRequest{
+		Filter: unseen.FilterRequest{
+			UserID:     user,
+			PostIDs:    candidates,
 			Namespaces: []string{"default", "shown", "recent", "dismissed"},
 			Limit:      pageSize,
 			MinResults: pageSize,
-			ExcludeIds: onScreen,
+			ExcludeIDs: onScreen,
 			Related:    related,
 		},
 		HoldNamespace: "served",
-		// New for each request. The client's own retries repeat it, and so get the same posts.
-		RequestId: rand.Text(),
-	})
+	}, unseen.FailOpen())
 	if err != nil {
-		// Dismissed posts are among these. What must never be shown needs a hard filter in rank too.
-		log.Print("serving unfiltered candidates: ", err)
-		return slices.DeleteFunc(candidates, func(post string) bool { return slices.Contains(onScreen, post) })[:pageSize]
+		return nil, err
 	}
-	return append(page.PostIds, page.RefillIds...)
+	if page.Degraded {
+		// Dismissed posts are among these. What must never be shown needs a hard filter in rank too.
+		log.Print("serving unfiltered candidates: ", page.Cause)
+		// Take has not held this page, so it would come again once the server is back.
+		f.mark(ctx, user, page.PostIDs, "served")
+	}
+	return append(page.PostIDs, page.RefillIDs...), nil
 }
 
-// report does what the consumer of impression events does in production.
-func report(client pb.SeenFilterClient, user string, page []string) {
-	ctx, cancel := context.WithTimeout(context.Background(), *deadline)
-	defer cancel()
-	reply, err := client.BatchMarkSeen(ctx, &pb.BatchMarkSeenRequest{
-		Marks: []*pb.Mark{
-			{UserId: user, PostIds: page, Namespace: "shown"},
-			{UserId: user, PostIds: page, Namespace: "recent"},
-		},
-		RequestId: rand.Text(),
-	})
-	if err != nil || len(reply.Failures) > 0 {
-		log.Print("impressions not recorded: ", err, reply.GetFailures())
+func (f feed) mark(ctx context.Context, user string, posts []string, namespace string) {
+	if err := f.marker.Mark(ctx, unseen.Mark{UserID: user, PostIDs: posts, Namespace: namespace}); err != nil {
+		log.Print("posts not marked: ", err)
 	}
+}
+
+// visit scrolls as one user, and ends early after the page on which it is interrupted.
+func (f feed) visit(interrupted context.Context) error {
+	ctx := context.WithoutCancel(interrupted)
+	user := "visitor-" + rand.Text()
+	var onScreen []string
+	for number := 1; number <= *pages && interrupted.Err() == nil; number++ {
+		page, err := f.nextPage(ctx, user, number, onScreen)
+		if err != nil {
+			return err
+		}
+		fmt.Printf("%s page %d: %s\n", user, number, strings.Join(page, " "))
+		// In production the consumer of impression events does this.
+		f.mark(ctx, user, page, "shown")
+		f.mark(ctx, user, page, "recent")
+		onScreen = append(onScreen[max(0, len(onScreen)-pageSize):], page...)
+		time.Sleep(*pause)
+	}
+	return nil
+}
+
+func run() error {
+	client, err := connect(cmp.Or(flag.Arg(0), "127.0.0.1:50051"))
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	marker, err := client.NewMarker()
+	if err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.Background(), max(*deadline, 2*time.Second))
+		defer cancel()
+		if err := marker.Close(ctx); err != nil {
+			log.Print(err)
+		}
+	}()
+
+	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	visits, interrupted := errgroup.WithContext(interrupted)
+	for range *visitors {
+		visits.Go(func() error { return feed{client, marker}.visit(interrupted) })
+	}
+	return visits.Wait()
 }
 
 func main() {
 	flag.Parse()
-	connection, err := connect(cmp.Or(flag.Arg(0), "127.0.0.1:50051"))
-	if err != nil {
+	if err := run(); err != nil {
 		log.Fatal(err)
 	}
-	defer connection.Close()
-	client := pb.NewSeenFilterClient(connection)
-	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
-
-	var visits sync.WaitGroup
-	for range *visitors {
-		visits.Go(func() {
-			user, onScreen := "visitor-"+rand.Text(), []string(nil)
-			for number := 1; number <= *pages && interrupted.Err() == nil; number++ {
-				page := nextPage(client, user, number, onScreen)
-				fmt.Printf("%s page %d: %s\n", user, number, strings.Join(page, " "))
-				report(client, user, page)
-				onScreen = append(onScreen[max(0, len(onScreen)-pageSize):], page...)
-				time.Sleep(*pause)
-			}
-		})
-	}
-	visits.Wait()
 }
