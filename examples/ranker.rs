@@ -2,19 +2,21 @@
 //!
 //! ```sh
 //! cargo run --release -- serve --config examples/unseen.toml
-//! cargo run --release --example ranker [HOST:PORT]
+//! cargo run --manifest-path clients/rust/Cargo.toml --example ranker [HOST:PORT,...]
 //! ```
 
+use std::error::Error;
 use std::time::Duration;
 
-use tonic::transport::{Channel, Endpoint};
-use unseen::proto::seen_filter_client::SeenFilterClient;
-use unseen::proto::{FilterRequest, MarkSeenRequest, Related, TakeRequest};
+use unseen_client::{Client, FilterRequest, Mark, Marker, TakeRequest};
 
-const PAGE: usize = 5;
+const PAGE: u32 = 5;
 
 /// A feed with repeats is better than one that does not load.
 const DEADLINE: Duration = Duration::from_millis(500);
+
+/// How long the last marks may hold up the exit.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(2);
 
 struct Candidate {
     id: String,
@@ -28,81 +30,60 @@ fn rank() -> Vec<Candidate> {
         .collect()
 }
 
-/// New for each request, and the same for its retries. A page's number would come again in the next visit.
-fn request_id() -> String {
-    format!("{:x}", fastrand::u128(..))
-}
-
-fn with_deadline<T>(message: T) -> tonic::Request<T> {
-    let mut request = tonic::Request::new(message);
-    request.set_timeout(DEADLINE);
-    request
-}
-
-async fn next_page(client: &mut SeenFilterClient<Channel>, user: &str, on_screen: &[String]) -> Vec<String> {
+async fn next_page(
+    client: &Client,
+    marker: &Marker,
+    user: &str,
+    on_screen: &[String],
+) -> Result<Vec<String>, Box<dyn Error>> {
     let candidates = rank();
-    let related = |candidate: &Candidate| {
-        Some(Related { post_id: candidate.id.clone(), related_ids: vec![candidate.repost_of.clone()?] })
-    };
-    let take = TakeRequest {
-        filter: Some(FilterRequest {
-            user_id: user.into(),
-            post_ids: candidates.iter().map(|candidate| candidate.id.clone()).collect(),
-            namespaces: ["default", "shown", "recent", "dismissed"].map(String::from).into(),
-            limit: PAGE as u32,
-            min_results: PAGE as u32,
-            exclude_ids: on_screen.into(),
-            related: candidates.iter().filter_map(related).collect(),
-            ..Default::default()
-        }),
-        hold_namespace: "served".into(),
-        request_id: request_id(),
-    };
-    match client.take(with_deadline(take)).await.map(tonic::Response::into_inner) {
-        Ok(page) => [page.post_ids, page.refill_ids].concat(),
-        Err(status) => {
-            // Dismissed posts are among these. What must never be shown needs a hard filter in `rank` too.
-            eprintln!("serving unfiltered candidates: {}", status.message());
-            candidates
-                .into_iter()
-                .map(|candidate| candidate.id)
-                .filter(|id| !on_screen.contains(id))
-                .take(PAGE)
-                .collect()
+    let mut filter = FilterRequest::new(user, candidates.iter().map(|candidate| &candidate.id))
+        .namespaces(["default", "shown", "recent", "dismissed"])
+        .limit(PAGE)
+        .min_results(PAGE)
+        .exclude_ids(on_screen);
+    for candidate in &candidates {
+        if let Some(original) = &candidate.repost_of {
+            filter = filter.related(&candidate.id, [original]);
         }
     }
+
+    let page = client.take(TakeRequest::new(filter, "served")).await?;
+    if let Some(error) = &page.degraded {
+        // Dismissed posts are among these. What must never be shown needs a hard filter in `rank` too.
+        eprintln!("serving unfiltered candidates: {error}");
+        // The service did not hold this page, so it could come again once the service is back.
+        mark(marker, user, &page.post_ids, "served");
+    }
+    Ok([page.post_ids, page.refill_ids].concat())
 }
 
-/// In production the consumer of impression events does this.
-async fn report(client: &mut SeenFilterClient<Channel>, user: &str, page: &[String]) {
-    for namespace in ["shown", "recent"] {
-        let mark = MarkSeenRequest {
-            user_id: user.into(),
-            post_ids: page.into(),
-            namespace: namespace.into(),
-            request_id: request_id(),
-            ..Default::default()
-        };
-        if let Err(status) = client.mark_seen(with_deadline(mark)).await {
-            eprintln!("impressions not recorded: {}", status.message());
-        }
+/// A full queue, after a long outage, is no reason to fail a page.
+fn mark(marker: &Marker, user: &str, posts: &[String], namespace: &str) {
+    if let Err(error) = marker.mark(Mark::new(user, posts).namespace(namespace)) {
+        eprintln!("not marked in {namespace}: {error}");
     }
 }
 
 #[tokio::main]
-async fn main() -> Result<(), tonic::transport::Error> {
-    let address = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:50051".into());
-    // Lazily, so that the ranker starts while the service is down.
-    let channel =
-        Endpoint::from_shared(format!("http://{address}"))?.connect_timeout(DEADLINE).connect_lazy();
-    let mut client = SeenFilterClient::new(channel);
+async fn main() -> Result<(), Box<dyn Error>> {
+    let addresses = std::env::args().nth(1).unwrap_or_else(|| "127.0.0.1:50051".into());
+    let client = Client::builder(addresses.split(',')).build()?.with_timeout(DEADLINE).with_fail_open(true);
+    let marker = client.marker().on_refusal(|refusal| eprintln!("mark refused: {}", refusal.error)).start();
 
-    let (user, mut on_screen) = (format!("visitor-{}", fastrand::u64(..)), Vec::new());
+    let user = format!("visitor-{}", fastrand::u64(..));
+    let mut on_screen = Vec::new();
     for number in 1..=3 {
-        let page = next_page(&mut client, &user, &on_screen).await;
+        let page = next_page(&client, &marker, &user, &on_screen).await?;
         println!("page {number}: {}", page.join(" "));
-        report(&mut client, &user, &page).await;
+        // In production the consumer of impression events does this.
+        for namespace in ["shown", "recent"] {
+            mark(&marker, &user, &page, namespace);
+        }
         on_screen.extend(page);
+    }
+    if let Err(left) = marker.close(CLOSE_TIMEOUT).await {
+        eprintln!("impressions not recorded: {left}");
     }
     Ok(())
 }

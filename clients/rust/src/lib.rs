@@ -7,6 +7,32 @@ mod catalog;
 mod id;
 mod snapshot;
 
+#[cfg(feature = "grpc")]
+mod backoff;
+#[cfg(feature = "grpc")]
+mod client;
+#[cfg(feature = "grpc")]
+mod connection;
+#[cfg(feature = "grpc")]
+mod error;
+#[cfg(feature = "grpc")]
+mod marker;
+#[cfg(feature = "grpc")]
+mod proto;
+#[cfg(feature = "grpc")]
+mod requests;
+#[cfg(feature = "grpc")]
+mod responses;
+
 pub use catalog::{Catalog, NoSuchRow};
 pub use id::Id;
 pub use snapshot::{Snapshot, SnapshotError, SnapshotNamespace};
+
+#[cfg(feature = "grpc")]
+pub use {
+    client::{Client, ClientBuilder, Tls},
+    error::{Code, Error},
+    marker::{MarkError, Marker, MarkerBuilder, MarksLeft, Refusal},
+    requests::*,
+    responses::*,
+};

@@ -1,0 +1,12 @@
+//! Compiles the proto's messages with protox, so that no `protoc` is needed.
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    println!("cargo:rerun-if-changed=build.rs");
+    #[cfg(feature = "grpc")]
+    {
+        println!("cargo:rerun-if-changed=proto/unseen/v1/seen_filter.proto");
+        let files = protox::compile(["unseen/v1/seen_filter.proto"], ["proto"])?;
+        prost_build::Config::new().compile_fds(files)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,162 @@
+//! The requests that give pages.
+
+use std::time::Duration;
+
+use crate::{Id, proto};
+
+/// The request of [`Client::filter`](crate::Client::filter), and most of a [`TakeRequest`].
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct FilterRequest(pub(crate) proto::FilterRequest);
+
+impl FilterRequest {
+    /// `post_ids` are the candidates, best first.
+    pub fn new(user_id: impl Id, post_ids: impl IntoIterator<Item: Id>) -> Self {
+        Self(proto::FilterRequest {
+            user_id: proto::id(user_id),
+            post_ids: proto::ids(post_ids),
+            ..Default::default()
+        })
+    }
+
+    /// A candidate is dropped if any of these hides it. None is `default`.
+    pub fn namespaces(mut self, namespaces: impl IntoIterator<Item: Into<String>>) -> Self {
+        self.0.namespaces = proto::names(namespaces);
+        self
+    }
+
+    /// The most posts to return. 0 is all.
+    pub fn limit(mut self, limit: u32) -> Self {
+        self.0.limit = limit;
+        self
+    }
+
+    /// Dropped for this call only, with their related ids: what is on screen.
+    pub fn exclude_ids(mut self, exclude_ids: impl IntoIterator<Item: Id>) -> Self {
+        self.0.exclude_ids = proto::ids(exclude_ids);
+        self
+    }
+
+    /// Adds the ids that make one candidate a repeat, such as a repost's original.
+    pub fn related(mut self, post_id: impl Id, related_ids: impl IntoIterator<Item: Id>) -> Self {
+        self.0
+            .related
+            .push(proto::Related { post_id: proto::id(post_id), related_ids: proto::ids(related_ids) });
+        self
+    }
+
+    /// If fewer candidates are unseen, refills make up this number.
+    pub fn min_results(mut self, min_results: u32) -> Self {
+        self.0.min_results = min_results;
+        self
+    }
+
+    /// For this call, only marks this recent count in `namespace`.
+    pub fn look_back(mut self, namespace: impl Into<String>, look_back: Duration) -> Self {
+        self.0.look_back.insert(namespace.into(), proto::duration(look_back));
+        self
+    }
+
+    /// For this call, `namespace` hides a post at this many live marks, 1 to 255.
+    pub fn max_impressions(mut self, namespace: impl Into<String>, max_impressions: u32) -> Self {
+        self.0.max_impressions.insert(namespace.into(), max_impressions);
+        self
+    }
+
+    /// Caps on some of the candidates, such as one author's.
+    pub fn quotas(mut self, quotas: impl IntoIterator<Item = Quota>) -> Self {
+        self.0.quotas = quotas.into_iter().map(|quota| quota.0).collect();
+        self
+    }
+
+    /// Answers with places among the candidates, and no ids.
+    pub fn indexes_only(mut self, indexes_only: bool) -> Self {
+        self.0.indexes_only = indexes_only;
+        self
+    }
+
+    /// Answers with [`drops`](crate::Page::drops) too. Only for [`Client::filter`](crate::Client::filter).
+    pub fn explain(mut self, explain: bool) -> Self {
+        self.0.explain = explain;
+        self
+    }
+}
+
+/// A cap on the posts that it covers, across all of a user's pages. It is counted under `key` in `namespace`.
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct Quota(pub(crate) proto::Quota);
+
+impl Quota {
+    /// Covers these candidates.
+    pub fn new(namespace: impl Into<String>, key: impl Id, post_ids: impl IntoIterator<Item: Id>) -> Self {
+        Self(proto::Quota {
+            namespace: namespace.into(),
+            key: proto::id(key),
+            post_ids: proto::ids(post_ids),
+            ..Default::default()
+        })
+    }
+
+    /// Covers every candidate.
+    pub fn all_posts(namespace: impl Into<String>, key: impl Id) -> Self {
+        Self(proto::Quota {
+            namespace: namespace.into(),
+            key: proto::id(key),
+            all_posts: true,
+            ..Default::default()
+        })
+    }
+
+    /// This quota's own cap, up to 255. 0 is the namespace's.
+    pub fn max_impressions(mut self, max_impressions: u32) -> Self {
+        self.0.max_impressions = max_impressions;
+        self
+    }
+}
+
+/// The request of [`Client::take`](crate::Client::take).
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct TakeRequest(pub(crate) proto::TakeRequest);
+
+impl TakeRequest {
+    /// `filter` needs a limit. The page is marked in `hold_namespace`, which is consulted too.
+    pub fn new(filter: FilterRequest, hold_namespace: impl Into<String>) -> Self {
+        Self(proto::TakeRequest {
+            filter: Some(filter.0),
+            hold_namespace: hold_namespace.into(),
+            ..Default::default()
+        })
+    }
+
+    /// A repeat with the same id gives the same page. Unset, each call gets a new one.
+    pub fn request_id(mut self, request_id: impl Into<String>) -> Self {
+        self.0.request_id = request_id.into();
+        self
+    }
+}
+
+/// The request of [`Client::batch_filter`](crate::Client::batch_filter).
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct BatchFilterRequest(pub(crate) proto::BatchFilterRequest);
+
+impl BatchFilterRequest {
+    /// The filters may be of any users.
+    pub fn new(filters: impl IntoIterator<Item = FilterRequest>) -> Self {
+        Self(proto::BatchFilterRequest { filters: filters.into_iter().map(|filter| filter.0).collect() })
+    }
+}
+
+/// The request of [`Client::batch_take`](crate::Client::batch_take).
+#[derive(Clone, Debug, PartialEq)]
+#[must_use]
+pub struct BatchTakeRequest(pub(crate) proto::BatchTakeRequest);
+
+impl BatchTakeRequest {
+    /// The takes may be of any users, with at most 16 for each.
+    pub fn new(takes: impl IntoIterator<Item = TakeRequest>) -> Self {
+        Self(proto::BatchTakeRequest { takes: takes.into_iter().map(|take| take.0).collect() })
+    }
+}
