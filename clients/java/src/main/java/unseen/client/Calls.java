@@ -1,0 +1,122 @@
+package unseen.client;
+
+import java.util.Collection;
+import java.util.List;
+import java.util.Optional;
+import unseen.internal.SeenFilterGrpc;
+
+/** Makes the call for each RPC, once for both the blocking client and the asynchronous one. */
+final class Calls {
+  private Calls() {}
+
+  static Call<?, ?, Outcome> markSeen(Mark mark, String requestId) {
+    unseen.internal.Mark fields = mark.message();
+    var request =
+        unseen.internal.MarkSeenRequest.newBuilder()
+            .setUserId(fields.getUserId())
+            .addAllPostIds(fields.getPostIdsList())
+            .setNamespace(fields.getNamespace())
+            .setRequestId(Arguments.requestId(requestId));
+    if (fields.hasSeenAt()) {
+      request.setSeenAt(fields.getSeenAt());
+    }
+    return new Call<>(SeenFilterGrpc.getMarkSeenMethod(), request.build(), Results::outcome);
+  }
+
+  static Call<?, ?, BatchMarkSeenResult> batchMarkSeen(unseen.internal.BatchMarkSeenRequest batch) {
+    var request = batch.toBuilder().setRequestId(Arguments.requestId(batch.getRequestId()));
+    return new Call<>(
+        SeenFilterGrpc.getBatchMarkSeenMethod(), request.build(), Results::batchMarkSeen);
+  }
+
+  static Call<?, ?, Page> filter(FilterRequest filter, boolean failOpen) {
+    return new Call<>(
+        SeenFilterGrpc.getFilterMethod(),
+        filter.message,
+        Results::filter,
+        error -> failOpen ? FailOpen.page(filter.message, error) : Optional.empty());
+  }
+
+  static Call<?, ?, Page> take(TakeRequest take, boolean failOpen) {
+    return new Call<>(
+        SeenFilterGrpc.getTakeMethod(),
+        withRequestId(take),
+        Results::take,
+        error -> failOpen ? FailOpen.page(take.message.getFilter(), error) : Optional.empty());
+  }
+
+  static Call<?, ?, List<Hit>> check(
+      String userId, List<String> postIds, Collection<String> namespaces) {
+    var request =
+        unseen.internal.CheckRequest.newBuilder()
+            .setUserId(Arguments.text("user_id", userId))
+            .addAllPostIds(Arguments.texts("post_ids", postIds))
+            .addAllNamespaces(namespaces);
+    return new Call<>(SeenFilterGrpc.getCheckMethod(), request.build(), Results::hits);
+  }
+
+  static Call<?, ?, Snapshot> getSnapshot(GetSnapshotRequest request) {
+    return new Call<>(SeenFilterGrpc.getGetSnapshotMethod(), request.message, Results::snapshot);
+  }
+
+  static Call<?, ?, BatchPages> batchFilter(List<FilterRequest> filters) {
+    var request = unseen.internal.BatchFilterRequest.newBuilder();
+    filters.forEach(filter -> request.addFilters(filter.message));
+    return new Call<>(SeenFilterGrpc.getBatchFilterMethod(), request.build(), Results::batchFilter);
+  }
+
+  static Call<?, ?, BatchPages> batchTake(List<TakeRequest> takes) {
+    var request = unseen.internal.BatchTakeRequest.newBuilder();
+    takes.forEach(take -> request.addTakes(withRequestId(take)));
+    return new Call<>(SeenFilterGrpc.getBatchTakeMethod(), request.build(), Results::batchTake);
+  }
+
+  static Call<?, ?, Void> unmarkSeen(UnmarkSeenRequest unmark) {
+    var request =
+        unmark.message.toBuilder().setRequestId(Arguments.requestId(unmark.message.getRequestId()));
+    return new Call<>(SeenFilterGrpc.getUnmarkSeenMethod(), request.build(), reply -> null);
+  }
+
+  static Call<?, ?, Void> clearNamespace(String userId, String namespace, String requestId) {
+    var request =
+        unseen.internal.ClearNamespaceRequest.newBuilder()
+            .setUserId(Arguments.text("user_id", userId))
+            .setNamespace(namespace)
+            .setRequestId(Arguments.requestId(requestId));
+    return new Call<>(SeenFilterGrpc.getClearNamespaceMethod(), request.build(), reply -> null);
+  }
+
+  static Call<?, ?, UserState> describeUser(String userId) {
+    var request =
+        unseen.internal.DescribeUserRequest.newBuilder()
+            .setUserId(Arguments.text("user_id", userId));
+    return new Call<>(SeenFilterGrpc.getDescribeUserMethod(), request.build(), Results::userState);
+  }
+
+  static Call<?, ?, List<MergedNamespace>> mergeUsers(
+      String sourceUserId, String targetUserId, double maxRateFactor) {
+    var request =
+        unseen.internal.MergeUsersRequest.newBuilder()
+            .setSourceUserId(Arguments.text("source_user_id", sourceUserId))
+            .setTargetUserId(Arguments.text("target_user_id", targetUserId))
+            .setMaxRateFactor(maxRateFactor);
+    return new Call<>(SeenFilterGrpc.getMergeUsersMethod(), request.build(), Results::merged);
+  }
+
+  static Call<?, ?, Void> forgetUser(String userId) {
+    var request =
+        unseen.internal.ForgetUserRequest.newBuilder().setUserId(Arguments.text("user_id", userId));
+    return new Call<>(SeenFilterGrpc.getForgetUserMethod(), request.build(), reply -> null);
+  }
+
+  static Call<?, ?, List<NamespaceSettings>> listNamespaces() {
+    var request = unseen.internal.ListNamespacesRequest.getDefaultInstance();
+    return new Call<>(SeenFilterGrpc.getListNamespacesMethod(), request, Results::namespaces);
+  }
+
+  private static unseen.internal.TakeRequest withRequestId(TakeRequest take) {
+    return take.message.toBuilder()
+        .setRequestId(Arguments.requestId(take.message.getRequestId()))
+        .build();
+  }
+}

@@ -1,0 +1,108 @@
+package unseen.client;
+
+import io.grpc.CallOptions;
+import io.grpc.ChannelCredentials;
+import io.grpc.Grpc;
+import io.grpc.ManagedChannel;
+import io.grpc.ManagedChannelBuilder;
+import io.grpc.TlsChannelCredentials;
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Optional;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.TimeUnit;
+import unseen.internal.SeenFilterGrpc;
+
+/** A gRPC channel that is set up for this service. */
+final class Connection {
+  private static final int MIB = 1 << 20;
+
+  /** gRPC takes this as parsed JSON, in which every number is a double. */
+  private static final Map<String, ?> SERVICE_CONFIG =
+      Map.of(
+          "loadBalancingConfig", List.of(Map.of("round_robin", Map.of())),
+          "healthCheckConfig", Map.of("serviceName", SeenFilterGrpc.SERVICE_NAME),
+          "methodConfig", List.of(methodConfig()),
+          "retryThrottling", Map.of("maxTokens", 100.0, "tokenRatio", 0.1));
+
+  private final ManagedChannel channel;
+  private final CallOptions options;
+
+  Connection(List<Address> addresses, ChannelCredentials transport, Optional<BearerToken> token) {
+    options = token.map(CallOptions.DEFAULT::withCallCredentials).orElse(CallOptions.DEFAULT);
+    channel =
+        channelBuilder(addresses, transport)
+            .defaultServiceConfig(SERVICE_CONFIG)
+            // A request that does not fit these is not retried. The server takes up to 4 MiB.
+            .perRpcBufferLimit(5L * MIB)
+            .retryBufferSize(256L * MIB)
+            .maxInboundMessageSize(64 * MIB)
+            .build();
+    reconnectEverySecond();
+  }
+
+  private static ManagedChannelBuilder<?> channelBuilder(
+      List<Address> addresses, ChannelCredentials transport) {
+    try {
+      return Grpc.newChannelBuilder(
+          AddressResolver.TARGET, transport, AddressResolver.registry(addresses));
+    } catch (RuntimeException error) {
+      // gRPC reports a certificate or key that it cannot parse as the lack of a transport.
+      if (transport instanceof TlsChannelCredentials) {
+        throw new IllegalArgumentException("cannot set up TLS: " + error.getMessage(), error);
+      }
+      throw error;
+    }
+  }
+
+  private static Map<String, ?> methodConfig() {
+    Map<String, ?> retryPolicy =
+        Map.of(
+            "maxAttempts",
+            5.0,
+            "initialBackoff",
+            "0.02s",
+            "maxBackoff",
+            "0.5s",
+            "backoffMultiplier",
+            2.0,
+            "retryableStatusCodes",
+            List.of("UNAVAILABLE"));
+    return Map.of(
+        "name",
+        List.of(Map.of("service", SeenFilterGrpc.SERVICE_NAME)),
+        "retryPolicy",
+        retryPolicy);
+  }
+
+  /**
+   * gRPC for Java waits up to two minutes before it tries a lost replica again, and has no setting
+   * for that. A reset leaves the connections that work alone.
+   */
+  private void reconnectEverySecond() {
+    if (!channel.isShutdown()) {
+      channel.resetConnectBackoff();
+      // The reset does not block, so it can run on the JDK's timer thread.
+      CompletableFuture.delayedExecutor(1, TimeUnit.SECONDS, Runnable::run)
+          .execute(this::reconnectEverySecond);
+    }
+  }
+
+  /** A closed channel would answer UNAVAILABLE, and failing open would then hide the mistake. */
+  ManagedChannel channel() {
+    if (channel.isShutdown()) {
+      throw new IllegalStateException("the client is closed");
+    }
+    return channel;
+  }
+
+  CallOptions options(Duration timeout) {
+    return options.withDeadlineAfter(TimeUnit.NANOSECONDS.convert(timeout), TimeUnit.NANOSECONDS);
+  }
+
+  /** Refuses new calls. Those under way go on until their deadlines. */
+  void close() {
+    channel.shutdown();
+  }
+}

@@ -1,0 +1,33 @@
+package unseen.client;
+
+import io.grpc.Status;
+import java.util.ArrayList;
+import java.util.HashSet;
+import java.util.List;
+import java.util.Optional;
+import java.util.Set;
+
+/** The page that a caller gets when the service cannot give one. */
+final class FailOpen {
+  private FailOpen() {}
+
+  /** Returns nothing for an error that is no outage, since a page would hide a caller's mistake. */
+  static Optional<Page> page(unseen.internal.FilterRequest request, UnseenException error) {
+    if (error.code() != Status.Code.UNAVAILABLE && error.code() != Status.Code.DEADLINE_EXCEEDED) {
+      return Optional.empty();
+    }
+    int limit = request.getLimit() == 0 ? Integer.MAX_VALUE : request.getLimit();
+    Set<String> taken = new HashSet<>(request.getExcludeIdsList());
+    List<Integer> places = new ArrayList<>();
+    for (int index = 0; index < request.getPostIdsCount() && places.size() < limit; index++) {
+      if (taken.add(request.getPostIds(index))) {
+        places.add(index);
+      }
+    }
+    List<String> postIds =
+        request.getIndexesOnly() ? List.of() : places.stream().map(request::getPostIds).toList();
+    List<Integer> indexes = request.getIndexesOnly() ? List.copyOf(places) : List.of();
+    return Optional.of(
+        new Page(postIds, List.of(), indexes, List.of(), List.of(), Optional.of(error)));
+  }
+}

@@ -1,0 +1,84 @@
+package unseen.client;
+
+import com.google.protobuf.Any;
+import com.google.protobuf.InvalidProtocolBufferException;
+import com.google.rpc.ErrorInfo;
+import io.grpc.Status;
+import io.grpc.protobuf.StatusProto;
+import java.nio.channels.ClosedChannelException;
+import java.util.List;
+import java.util.Objects;
+import java.util.Optional;
+
+/**
+ * A call that failed. After {@code UNAVAILABLE}, {@code DEADLINE_EXCEEDED} or {@code CANCELLED} a
+ * write may have happened all the same.
+ */
+public final class UnseenException extends RuntimeException {
+  private static final long serialVersionUID = 1;
+
+  private final Status.Code code;
+  private final String description;
+  private final String reason;
+
+  private UnseenException(Status.Code code, String description, String reason, Throwable cause) {
+    super(code + ": " + description, cause);
+    this.code = code;
+    this.description = description;
+    this.reason = reason;
+  }
+
+  static UnseenException from(Throwable error) {
+    Status status = Status.fromThrowable(error);
+    Status.Code code = status.getCode();
+    // gRPC gives UNKNOWN for a write to a connection that has just broken.
+    if (code == Status.Code.UNKNOWN && status.getCause() instanceof ClosedChannelException) {
+      code = Status.Code.UNAVAILABLE;
+    }
+    String description = Objects.requireNonNullElse(status.getDescription(), "");
+    if (status.getCause() != null && status.getCause().getMessage() != null) {
+      description += " (" + status.getCause().getMessage() + ")";
+    }
+    return new UnseenException(code, description.strip(), reasonOf(error), error);
+  }
+
+  static UnseenException unavailable(String description) {
+    return new UnseenException(Status.Code.UNAVAILABLE, description, "", null);
+  }
+
+  /** Restores the thread's interrupt, and reports it as gRPC's blocking calls do. */
+  static UnseenException interrupted(InterruptedException error) {
+    Thread.currentThread().interrupt();
+    return new UnseenException(Status.Code.CANCELLED, "the thread was interrupted", "", error);
+  }
+
+  private static String reasonOf(Throwable error) {
+    try {
+      com.google.rpc.Status status = StatusProto.fromThrowable(error);
+      for (Any detail : status == null ? List.<Any>of() : status.getDetailsList()) {
+        if (detail.is(ErrorInfo.class)) {
+          return detail.unpack(ErrorInfo.class).getReason();
+        }
+      }
+      return "";
+    } catch (InvalidProtocolBufferException | IllegalArgumentException garbled) {
+      // Details that cannot be read must not hide the status.
+      return "";
+    }
+  }
+
+  /** Returns the gRPC status. */
+  public Status.Code code() {
+    return code;
+  }
+
+  /** Returns the server's message, or gRPC's own if no server answered. */
+  public String description() {
+    return description;
+  }
+
+  /** Returns the server's stable name for the error, such as {@code UNKNOWN_NAMESPACE}. */
+  public Optional<String> reason() {
+    return reason.isEmpty() ? Optional.empty() : Optional.of(reason);
+  }
+}

@@ -1,0 +1,139 @@
+package unseen.client;
+
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import io.grpc.Status;
+import java.io.IOException;
+import java.io.UncheckedIOException;
+import java.nio.channels.ClosedChannelException;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.List;
+import java.util.concurrent.CancellationException;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicInteger;
+import java.util.function.Supplier;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.BeforeEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
+
+class ClientTest {
+  private static final FilterRequest FILTER =
+      FilterRequest.builder("ann", List.of("p1", "p2", "p2", "p3", "p4"))
+          .excludeIds(List.of("p1"))
+          .limit(2)
+          .build();
+
+  private MockServer server;
+  private UnseenClient client;
+
+  @BeforeEach
+  void start() throws IOException {
+    server = new MockServer();
+    client = server.client().build().withFailOpen();
+  }
+
+  @AfterEach
+  void stop() {
+    client.close();
+    server.close();
+  }
+
+  @Test
+  void aFutureFailsOpenWhenItsDeadlinePasses() {
+    Page page = client.withTimeout(Duration.ofMillis(20)).async().filter(FILTER).join();
+    assertEquals(List.of("p2", "p3"), page.postIds());
+    assertTrue(page.degraded());
+    assertEquals(Status.Code.DEADLINE_EXCEEDED, page.cause().orElseThrow().code());
+  }
+
+  @Test
+  void cancellingAFutureCancelsItsCall() throws InterruptedException {
+    CompletableFuture<Page> page = client.async().filter(FILTER);
+    server.nextFilter();
+    assertTrue(page.cancel(false));
+    Fixtures.waitUntil(() -> server.cancelledFilters.get() == 1);
+    assertThrows(CancellationException.class, page::join);
+  }
+
+  @Test
+  void anInterruptedCallDoesNotFailOpen() {
+    Thread.currentThread().interrupt();
+    UnseenException error = assertThrows(UnseenException.class, () -> client.filter(FILTER));
+    assertTrue(Thread.interrupted());
+    assertEquals(Status.Code.CANCELLED, error.code());
+  }
+
+  @Test
+  void aClosedClientDoesNotFailOpen() {
+    client.close();
+    assertThrows(IllegalStateException.class, () -> client.filter(FILTER));
+  }
+
+  @Test
+  void aBrokenConnectionCountsAsUnavailable() {
+    Throwable broken = Status.UNKNOWN.withCause(new ClosedChannelException()).asRuntimeException();
+    assertEquals(Status.Code.UNAVAILABLE, UnseenException.from(broken).code());
+    assertEquals(
+        Status.Code.UNKNOWN, UnseenException.from(Status.UNKNOWN.asRuntimeException()).code());
+  }
+
+  @Test
+  void theTokenIsAskedForAtEachCall() throws InterruptedException {
+    AtomicInteger version = new AtomicInteger();
+    try (UnseenClient rotating =
+        server.client().token(() -> "token-" + version.incrementAndGet() + "\n").build()) {
+      for (int call = 0; call < 2; call++) {
+        CompletableFuture<Page> page = rotating.async().filter(FILTER);
+        server.nextFilter().reply(unseen.internal.FilterResponse.getDefaultInstance());
+        assertFalse(page.join().degraded());
+      }
+    }
+    assertEquals(List.of("Bearer token-1", "Bearer token-2"), server.tokens);
+  }
+
+  @Test
+  void aTokenThatCannotBeHadDoesNotFailOpen() {
+    Supplier<String> missing =
+        () -> {
+          throw new UncheckedIOException(new IOException("no token file"));
+        };
+    try (UnseenClient tokenless = server.client().token(missing).build()) {
+      UnseenException error =
+          assertThrows(UnseenException.class, () -> tokenless.withFailOpen().filter(FILTER));
+      assertEquals(Status.Code.UNAUTHENTICATED, error.code());
+      assertTrue(error.getMessage().contains("no token file"), error.getMessage());
+    }
+  }
+
+  @Test
+  void badSettingsAreRefused(@TempDir Path directory) throws IOException {
+    for (String address :
+        List.of("", "localhost", "localhost:0", "localhost:65536", "http://a:1", "a:1,b:2")) {
+      assertThrows(IllegalArgumentException.class, () -> UnseenClient.builder(address), address);
+    }
+    assertThrows(IllegalArgumentException.class, () -> UnseenClient.builder());
+    assertThrows(IllegalArgumentException.class, () -> server.client().token("two\nlines"));
+    assertThrows(IllegalArgumentException.class, () -> client.withTimeout(Duration.ZERO));
+    assertThrows(IOException.class, () -> server.client().tlsCa(directory.resolve("missing")));
+    Path junk = Files.writeString(directory.resolve("junk"), "junk");
+    assertThrows(IllegalArgumentException.class, () -> server.client().tlsCa(junk).build());
+    assertThrows(
+        IllegalArgumentException.class, () -> server.client().tlsIdentity(junk, junk).build());
+  }
+
+  @Test
+  void whatProtobufWouldChangeIsRefused() {
+    assertThrows(
+        IllegalArgumentException.class, () -> FilterRequest.builder("ann", List.of("p\ud800")));
+    FilterRequest.Builder filter = FilterRequest.builder("ann", List.of("😀"));
+    assertThrows(IllegalArgumentException.class, () -> filter.limit(-1));
+    assertThrows(
+        IllegalArgumentException.class, () -> filter.lookBack("default", Duration.ofMillis(-1)));
+  }
+}

@@ -1,0 +1,86 @@
+package unseen.conformance;
+
+import java.time.temporal.ChronoUnit;
+import java.util.function.Function;
+import unseen.client.BatchMarkSeenRequest;
+import unseen.client.FilterRequest;
+import unseen.client.GetSnapshotRequest;
+import unseen.client.Mark;
+import unseen.client.Quota;
+import unseen.client.TakeRequest;
+import unseen.client.UnmarkSeenRequest;
+
+/** Builds the client's requests from the suite's messages. */
+final class Requests {
+  private Requests() {}
+
+  static Mark mark(Fields mark) {
+    return new Mark(
+        mark.text("user_id"), mark.texts("post_ids"), mark.text("namespace"), mark.time("seen_at"));
+  }
+
+  static BatchMarkSeenRequest batchMarkSeen(Fields request) {
+    return BatchMarkSeenRequest.builder(request.objects("marks", Requests::mark))
+        .requestId(request.text("request_id"))
+        .partial(request.flag("partial"))
+        .build();
+  }
+
+  static FilterRequest filter(Fields request) {
+    FilterRequest.Builder filter =
+        FilterRequest.builder(request.text("user_id"), request.texts("post_ids"))
+            .namespaces(request.texts("namespaces"))
+            .limit(request.integer("limit"))
+            .excludeIds(request.texts("exclude_ids"))
+            .minResults(request.integer("min_results"))
+            .indexesOnly(request.flag("indexes_only"))
+            .explain(request.flag("explain"));
+    for (Fields related : request.objects("related", Function.identity())) {
+      filter.related(related.text("post_id"), related.texts("related_ids"));
+    }
+    request.objects("quotas", Requests::quota).forEach(filter::quota);
+    Fields lookBack = request.object("look_back");
+    lookBack
+        .names()
+        .forEach(name -> filter.lookBack(name, lookBack.duration(name, ChronoUnit.MICROS)));
+    Fields caps = request.object("max_impressions");
+    caps.names().forEach(name -> filter.maxImpressions(name, caps.integer(name)));
+    return filter.build();
+  }
+
+  static TakeRequest take(Fields request) {
+    return TakeRequest.of(filter(request.object("filter")), request.text("hold_namespace"))
+        .withRequestId(request.text("request_id"));
+  }
+
+  static GetSnapshotRequest getSnapshot(Fields request) {
+    GetSnapshotRequest.Builder get =
+        GetSnapshotRequest.builder(request.text("user_id")).namespaces(request.texts("namespaces"));
+    Fields lookBack = request.object("look_back");
+    lookBack
+        .names()
+        .forEach(name -> get.lookBack(name, lookBack.duration(name, ChronoUnit.MICROS)));
+    Fields caps = request.object("max_impressions");
+    caps.names().forEach(name -> get.maxImpressions(name, caps.integer(name)));
+    return get.build();
+  }
+
+  static UnmarkSeenRequest unmarkSeen(Fields request) {
+    UnmarkSeenRequest.Builder unmark =
+        UnmarkSeenRequest.builder(request.text("user_id"), request.texts("post_ids"))
+            .namespaces(request.texts("namespaces"))
+            .requestId(request.text("request_id"));
+    request.time("unmarked_at").ifPresent(unmark::unmarkedAt);
+    return unmark.build();
+  }
+
+  private static Quota quota(Fields quota) {
+    String namespace = quota.text("namespace");
+    String key = quota.text("key");
+    Quota covering =
+        quota.flag("all_posts")
+            ? Quota.allPosts(namespace, key)
+            : Quota.of(namespace, key, quota.texts("post_ids"));
+    return covering.withMaxImpressions(quota.integer("max_impressions"));
+  }
+}
