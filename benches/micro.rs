@@ -1,11 +1,13 @@
-//! Microbenchmarks: the batch probe beside `fastbloom`, and the recording of traffic.
+//! Microbenchmarks: the batch probe beside `fastbloom`, a snapshot's mask, and the recording of traffic.
 
 use std::hint::black_box;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use criterion::{Criterion, Throughput, criterion_group, criterion_main};
 use fastrand::Rng;
+use prost::Message;
 use unseen::internals::{BloomFilter, Plan, PostHash, Prober, Salt, Traffic};
+use unseen::proto::{Snapshot, SnapshotNamespace, SnapshotPart};
 
 /// The reference user's 8 filters of 375 marks, and 1,000 candidates of which a tenth are seen.
 fn probe(criterion: &mut Criterion) {
@@ -50,6 +52,38 @@ fn probe(criterion: &mut Criterion) {
     });
 }
 
+/// A catalogue of 200,000 posts, for a user with 8 filters and a list, of which a ninth are the list.
+fn mask(criterion: &mut Criterion) {
+    let catalog: unseen_client::Catalog = (0..200_000).collect();
+    let mut group = criterion.benchmark_group("mask");
+    group.throughput(Throughput::Elements(200_000));
+    for marks in [3_000, 100_000] {
+        let seen = Rng::with_seed(3).choose_multiple(0..200_000, marks);
+        let part = |(slice, posts): (usize, &[u32])| {
+            let mut keys: Vec<_> =
+                posts.iter().map(|post| PostHash::of(post.to_string().as_bytes())).collect();
+            keys.sort_unstable();
+            let plan = Plan { salt: Salt(1), rate: 0.001 / 9.0, max_bytes: usize::MAX, costly: &[] };
+            let mut part = SnapshotPart::default();
+            match BloomFilter::build(&keys, &plan) {
+                Some(filter) if slice > 0 => {
+                    filter.write_bits(&mut part.blocks);
+                    (part.salt, part.seed) = (1, filter.seed().into());
+                }
+                _ => part.keys = keys.iter().flat_map(|key| key.0.to_le_bytes()).collect(),
+            }
+            part
+        };
+        let parts = seen.chunks(marks.div_ceil(9)).enumerate().map(part).collect();
+        let namespaces = vec![SnapshotNamespace { threshold: 1, parts, ..Default::default() }];
+        let message = Snapshot { scheme: 1, taken_at: Some(Default::default()), namespaces };
+        let snapshot =
+            unseen_client::Snapshot::from_bytes(&message.encode_to_vec()).expect("it is well formed");
+        assert!(snapshot.hidden(&catalog).iter().filter(|&&hidden| hidden).count() >= marks);
+        group.bench_function(format!("{marks} marks"), |bencher| bencher.iter(|| snapshot.hidden(&catalog)));
+    }
+}
+
 /// A million users, most of whom call rarely, while another thread records as fast as it can.
 fn traffic(criterion: &mut Criterion) {
     let mut rng = Rng::with_seed(2);
@@ -82,5 +116,5 @@ fn traffic(criterion: &mut Criterion) {
     });
 }
 
-criterion_group!(benches, probe, traffic);
+criterion_group!(benches, probe, mask, traffic);
 criterion_main!(benches);

@@ -125,6 +125,7 @@ impl Visitor {
         let request = BatchMarkSeenRequest {
             marks: vec![mark("shown"), mark("recent")],
             request_id: format!("shown-{page}"),
+            ..Default::default()
         };
         ensure!(
             BatchMarkSeenResponse::decode(grpc.call("BatchMarkSeen", frame(&request)).await?)?

@@ -4,11 +4,12 @@ use std::net::SocketAddr;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Result, ensure};
-use unseen::proto::UnmarkSeenRequest;
+use prost::Message;
+use unseen::proto::{GetSnapshotRequest, GetSnapshotResponse, UnmarkSeenRequest};
 
-use crate::drive::{Call, arrive, typical};
+use crate::drive::{Call, arrive, check, middle, saturate, typical};
 use crate::grpc::{Grpc, frame, histories, prepare};
-use crate::process::{Process, binary, directory};
+use crate::process::{Process, directory};
 use crate::resp::{Pipeline, Resp, any_present, encode};
 use crate::workload::{self, CANDIDATES, MARKS, USERS, User, seen_at};
 
@@ -111,22 +112,15 @@ pub async fn beside_the_alternatives(redisbloom: Option<SocketAddr>, time: Durat
         row("unseen, `indexes_only`", grpc.filters_with(&users, true).await?, server.pid(), bytes, time)
             .await?;
     drop(server);
-    let mut narrow = std::process::Command::new(binary());
-    narrow.env("UNSEEN_BENCH_PROBE", "avx2");
-    let server = Process::serve(narrow, data.path(), &[])?;
-    let grpc = Grpc::connect(server.address).await?;
-    let narrow = row("unseen, held to AVX2", grpc.filters(&users).await?, server.pid(), bytes, time).await?;
-    drop(server);
 
     let valkey = Process::valkey(data.path(), &[])?;
     let fill = |user: &User| zadd(Pipeline::default(), &user.id, &user.marks, 0);
     let (zset, zset_bytes) =
         redis_row("Valkey sorted set", valkey.address, ("ZMSCORE", 1), fill, &users, time).await?;
     let mut ratios = vec![format!(
-        "{:.1} times less CPU than ZMSCORE ({:.1} with indexes_only, {:.1} with AVX2)",
+        "{:.1} times less CPU than ZMSCORE ({:.1} with indexes_only)",
         zset / ours,
-        zset / by_index,
-        zset / narrow
+        zset / by_index
     )];
 
     for (keys, name) in [(8, "RedisBloom, 8 rotating keys"), (1, "RedisBloom, one key")] {
@@ -207,5 +201,44 @@ pub async fn shapes(time: Duration) -> Result<()> {
     }
     let cpu = typical(&grpc.filters(&reference).await?.1, IN_FLIGHT, time, server.pid()).await?.cpu;
     println!("| user with 1,000 unmarks | {cpu:.1} | {:.2} |", cpu / first.unwrap_or(cpu));
+    Ok(())
+}
+
+/// `GetSnapshot` and the reference Filter take turns on one server.
+pub async fn snapshots(time: Duration) -> Result<()> {
+    let (users, data) = (workload::reference(), directory()?);
+    prepare(data.path(), &[], histories(&users)).await?;
+    let server = Process::unseen(data.path(), &[])?;
+    let grpc = Grpc::connect(server.address).await?;
+    let (mut requests, mut sizes) = (Vec::new(), Vec::new());
+    for user in &users {
+        let request = frame(&GetSnapshotRequest { user_id: user.id.clone(), ..Default::default() });
+        let reply = grpc.call("GetSnapshot", request.clone()).await?;
+        sizes.push(reply.len());
+        let message = GetSnapshotResponse::decode(reply)?.snapshot.unwrap_or_default();
+        let snapshot = unseen_client::Snapshot::from_bytes(&message.encode_to_vec())?;
+        user.judge(&snapshot.hidden(&user.candidates.iter().collect()))?;
+        requests.push(request);
+    }
+    let snapshot = async |n: usize| {
+        // The time in it is a varint, of up to 6 bytes with its key.
+        check(
+            grpc.call("GetSnapshot", requests[n % USERS].clone()).await?.len().abs_diff(sizes[n % USERS])
+                <= 6,
+        )
+    };
+    let (filter, mut runs) = (grpc.filters(&users).await?.1, Vec::new());
+    for _ in 0..5 {
+        let filter = saturate(&filter, IN_FLIGHT, time, server.pid()).await?.cpu;
+        runs.push((saturate(&snapshot, IN_FLIGHT, time, server.pid()).await?.cpu, filter));
+    }
+    println!("\n| GetSnapshot, CPU in µs | Filter | Ratio | Largest reply, bytes |\n|---|---|---|---|");
+    println!(
+        "| {:.1} | {:.1} | {:.2} | {} |",
+        middle(runs.iter().map(|run| run.0).collect()),
+        middle(runs.iter().map(|run| run.1).collect()),
+        middle(runs.iter().map(|run| run.0 / run.1).collect()),
+        sizes.iter().max().unwrap_or(&0)
+    );
     Ok(())
 }

@@ -162,7 +162,11 @@ impl Grpc {
     /// Gives `count` users, named by [`copy_name`], the history of `source`.
     pub async fn copy(&self, source: &str, count: usize) -> Result<()> {
         let merge = async |n| {
-            let request = MergeUsersRequest { source_user_id: source.into(), target_user_id: copy_name(n) };
+            let request = MergeUsersRequest {
+                source_user_id: source.into(),
+                target_user_id: copy_name(n),
+                ..Default::default()
+            };
             self.call("MergeUsers", frame(&request)).await.map(drop)
         };
         repeat(&merge, count, 128, &[]).await.map(drop)

@@ -34,6 +34,8 @@ enum Part {
     Filter,
     /// Filter with a cold cache, many candidates, or a heavy user
     Shapes,
+    /// GetSnapshot beside Filter
+    Snapshot,
     /// Filter's latency while marks and a sweep run
     Interference,
     /// Durable marks beside a sorted set
@@ -92,6 +94,7 @@ async fn main() -> Result<()> {
             Part::Stores => stores::run().await?,
             Part::Filter => filter::beside_the_alternatives(args.redisbloom, time).await?,
             Part::Shapes => filter::shapes(time).await?,
+            Part::Snapshot => filter::snapshots(time).await?,
             Part::Interference => mark::interference(time).await?,
             Part::Mark => mark::beside_a_sorted_set(time).await?,
             Part::Overload => overload::run(time).await?,

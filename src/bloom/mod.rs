@@ -17,6 +17,8 @@
 //! `mean over blocks of (product over lanes of set bits / 32)`. That is computed
 //! from the actual bits, because the textbook formula is far off for tiny and
 //! for blocked filters.
+//!
+//! The Rust client compiles this module too, through a link, so it uses nothing else of the server's.
 
 mod build;
 mod probe;
@@ -63,6 +65,12 @@ impl PostHash {
     pub fn of(id: &[u8]) -> Self {
         Self(xxhash_rust::xxh3::xxh3_64(id))
     }
+}
+
+/// The key of a post's `n`-th impression. The first is the post itself, so
+/// finding whether a post was seen at all costs one probe.
+pub fn impression(post: PostHash, n: u8) -> PostHash {
+    PostHash(post.0 ^ mix(u64::from(n.saturating_sub(1))))
 }
 
 /// What makes one user's bit masks differ from another's.

@@ -12,16 +12,10 @@ use super::{BloomFilter, LANE_MULTIPLIERS, PostHash, Salt, block_index, mask_wor
 pub struct Prober(Level);
 
 impl Prober {
-    /// The widest instruction set this processor has, unless a benchmark names another.
+    /// The widest instruction set this processor has.
     pub fn best() -> Self {
-        static BEST: LazyLock<Prober> = LazyLock::new(|| {
-            let named = std::env::var("UNSEEN_BENCH_PROBE").unwrap_or_default();
-            Prober::all()
-                .into_iter()
-                .find(|(name, _)| *name == named)
-                .map_or(Prober(Level::new()), |(_, prober)| prober)
-        });
-        *BEST
+        static BEST: LazyLock<Level> = LazyLock::new(Level::new);
+        Self(*BEST)
     }
 
     /// Every instruction set this processor has, by name.

@@ -1,6 +1,7 @@
 //! Choosing pages without writing, and the checks that `Take` shares with that.
 
 use std::collections::HashSet;
+use std::num::NonZeroU8;
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -17,6 +18,7 @@ pub struct Filter<'a> {
     pub namespaces: &'a [&'a str],
     /// Each with its namespace.
     pub look_back: Vec<(&'a str, Duration)>,
+    pub max_impressions: Vec<(&'a str, NonZeroU8)>,
     pub quotas: Vec<(&'a str, Quota)>,
     pub query: Query,
 }
@@ -33,8 +35,7 @@ impl Selection {
         let path = if hold.is_some() { "filter." } else { "" };
         let is_hold = |namespace: &Namespace| hold.is_some_and(|hold| hold.name == namespace.name);
         let named = namespaces.select(filter.namespaces)?.into_iter().filter(|namespace| !is_hold(namespace));
-        let consult = |namespace: &Namespace| Consulted { namespace: namespace.clone(), look_back: None };
-        let mut consulted: Vec<_> = named.map(consult).collect();
+        let mut consulted: Vec<_> = named.map(Consulted::from).collect();
         for (name, time) in filter.look_back {
             let namespace = namespaces.get(name).ok();
             let Some(one) = consulted.iter_mut().find(|one| Some(&one.namespace) == namespace) else {
@@ -47,7 +48,17 @@ impl Selection {
             };
             one.look_back = Some(time);
         }
-        consulted.extend(hold.map(consult));
+        consulted.extend(hold.map(Consulted::from));
+        for (name, most) in filter.max_impressions {
+            let refuse = |problem| Error::invalid(format_args!("{path}max_impressions[{name:?}]"), problem);
+            let namespace = namespaces.get(name).ok();
+            let one = consulted.iter_mut().find(|one| Some(&one.namespace) == namespace);
+            let one = one.ok_or_else(|| refuse("is not among the namespaces"))?;
+            if one.namespace.max_impressions.is_none() {
+                return Err(refuse("does not count impressions: its config has no max_impressions"));
+            }
+            one.max_impressions = Some(most);
+        }
 
         let (mut quotas, mut met) = (Vec::with_capacity(filter.quotas.len()), HashSet::new());
         let are_several = filter.quotas.len() > 1;
@@ -131,7 +142,7 @@ impl Engine {
         let metrics = &self.0.metrics;
         metrics.candidates.inc_by(query.candidates.len() as u64);
         metrics.candidates_dropped.inc_by(page.looked_at.saturating_sub(page.unseen.len()) as u64);
-        metrics.estimated_false_positive_rate.observe(page.false_positive_rate);
+        self.count_rate(&rules.consulted, page.false_positive_rate);
         let counts = self.0.counts.read();
         for (one, &(hidden, refilled)) in rules.consulted.iter().zip(&page.hidden_and_refilled) {
             if let Some(counts) = counts.of(&one.namespace.name).filter(|_| hidden > 0) {
@@ -144,10 +155,12 @@ impl Engine {
             counts.pages.inc();
             counts.short_pages.inc_by((page.unseen.len() < query.limit).into());
         }
-        if page.false_positive_rate
-            > rules.consulted.iter().map(|one| one.namespace.false_positive_rate).sum()
-        {
-            metrics.filters_over_rate.inc();
+    }
+
+    pub(super) fn count_rate(&self, consulted: &[Consulted], rate: f64) {
+        self.0.metrics.estimated_false_positive_rate.observe(rate);
+        if rate > consulted.iter().map(|one| one.namespace.false_positive_rate).sum() {
+            self.0.metrics.filters_over_rate.inc();
         }
     }
 }

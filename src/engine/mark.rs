@@ -78,12 +78,8 @@ impl Engine {
         result_of(self.mark_user(user, vec![mark], Rpc::MarkSeen, request_id).await?[0])
     }
 
-    /// One result for each mark, with one write for each user. What is worth a retry fails the whole batch.
-    pub async fn mark_batch(
-        &self,
-        marks: Vec<Mark<'_>>,
-        request_id: &str,
-    ) -> Result<Vec<Result<Outcome, Error>>, Error> {
+    /// One result for each mark, with one write for each user.
+    pub async fn mark_batch(&self, marks: Vec<Mark<'_>>, request_id: &str) -> Vec<Result<Outcome, Error>> {
         let (namespaces, mut results) = (self.namespaces(), vec![Ok(Outcome::Recorded); marks.len()]);
         let users = by_user(marks.into_iter().enumerate().filter_map(|(index, mark)| {
             let user = mark.user;
@@ -102,11 +98,10 @@ impl Engine {
                 Ok(codes) => {
                     indexes.into_iter().zip(codes).for_each(|(index, code)| results[index] = result_of(code))
                 }
-                Err(error) if error.is_worth_a_retry() => return Err(error),
                 Err(error) => indexes.into_iter().for_each(|index| results[index] = Err(error.clone())),
             }
         }
-        Ok(results)
+        results
     }
 
     /// Gives a code for each mark.

@@ -18,6 +18,7 @@ mod mark;
 mod namespaces;
 mod probe;
 mod records;
+mod snapshot;
 mod sweep;
 mod take;
 #[cfg(test)]

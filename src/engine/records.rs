@@ -14,7 +14,7 @@ use quick_cache::sync::Cache;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::locks::{Claim, Locks};
-use super::workers::{Workers, work_on};
+use super::workers::{LARGE_RECORD, Workers, work_on};
 use super::{Error, keys};
 use crate::history::{Record, RecordError};
 use crate::metrics::Metrics;
@@ -119,6 +119,14 @@ impl Records {
     pub async fn room_for(&self, len: usize) -> Room {
         let bytes = len.saturating_mul(MEMORY_PER_STORED_BYTE).min(ROOM_BYTES);
         self.room.clone().acquire_many_owned(bytes as u32).await.ok()
+    }
+
+    /// A cached record takes no room to read, but a large one does to be copied.
+    pub async fn make_room_to_copy(&self, in_use: &mut InUse) {
+        let len = in_use.stored.record.stored_len();
+        if in_use.room.is_none() && len > LARGE_RECORD {
+            in_use.room = self.room_for(len).await;
+        }
     }
 
     /// Whether what this process has read stays current without asking the store.

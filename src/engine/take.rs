@@ -141,8 +141,8 @@ fn recalled(answer: &[u16], candidates: usize) -> Result<Page, ReusedRequestId> 
     Ok(Page::recalled(widen(unseen), widen(refills)))
 }
 
-/// A look-back or a quota adds to it only where there is one, so a retry of a call
-/// without them matches the receipt that format 1 left.
+/// A look-back, a quota or a cap adds to it only where there is one, so a retry of a call
+/// without them matches the receipt that an earlier version left.
 fn digest(Selection { rules, query }: &Selection) -> u64 {
     Digest::of(|digest| {
         digest.number(rules.consulted.len() as u64);
@@ -166,6 +166,13 @@ fn digest(Selection { rules, query }: &Selection) -> u64 {
                 Covered::All => digest.number(u64::MAX),
                 Covered::Posts(posts) => digest.posts(posts),
             }
+        }
+        let caps = (rules.consulted.iter().map(|one| one.max_impressions))
+            .chain(rules.quotas.iter().map(|(_, quota)| quota.max_impressions));
+        for (place, cap) in caps.enumerate().filter_map(|(place, cap)| Some((place, cap?))) {
+            digest.name("max_impressions");
+            digest.number(place as u64);
+            digest.number(cap.get().into());
         }
     })
 }

@@ -7,7 +7,7 @@ use super::job::{Answered, Job, job};
 use super::locks::Claim;
 use super::records::{Admit, InUse};
 use super::uncancellable::uncancellable;
-use super::workers::{LARGE_RECORD, LONG, work_on};
+use super::workers::{LONG, work_on};
 use super::{Engine, Error, keys};
 use crate::history::{Draft, Moment, Record, Time, Write};
 use crate::store::{Change, Expected, Key, StoreError};
@@ -70,10 +70,8 @@ impl Engine {
         // would not keep them from piling up behind a disk that has stalled.
         let turn = self.0.commits.clone().acquire_owned().await;
         let mut in_use = self.0.records.read_for_write(&claim, admit).await;
-        if let Ok(InUse { stored, room: room @ None, .. }) = &mut in_use
-            && stored.record.stored_len() > LARGE_RECORD
-        {
-            *room = self.0.records.room_for(stored.record.stored_len()).await;
+        if let Ok(in_use) = &mut in_use {
+            self.0.records.make_room_to_copy(in_use).await;
         }
         let (engine, mut jobs) = (self.clone(), claim.take_jobs());
         let commit = uncancellable(async move {

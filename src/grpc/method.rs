@@ -12,7 +12,7 @@ pub enum Area {
 }
 
 /// Every method's name, which doubles as its label in the metrics.
-pub const METHODS: [&str; 19] = [
+pub const METHODS: [&str; 20] = [
     "Filter",
     "MarkSeen",
     "Take",
@@ -22,6 +22,7 @@ pub const METHODS: [&str; 19] = [
     "UnmarkSeen",
     "ClearNamespace",
     "Check",
+    "GetSnapshot",
     "DescribeUser",
     "MergeUsers",
     "ForgetUser",
@@ -58,8 +59,9 @@ pub fn method_index(path: &str) -> usize {
     METHODS.iter().position(|&known| known == name).unwrap_or(METHODS.len() - 1)
 }
 
-/// Whether `path` is a call of `SeenFilter` that writes nothing.
-pub fn only_reads(path: &str) -> bool {
+/// Whether a read token opens the call at `path`. `GetSnapshot` writes nothing either, but
+/// its reply lets the holder test every post, for good.
+pub fn is_open_to_readers(path: &str) -> bool {
     matches!(
         METHODS[method_index(path)],
         "Filter" | "BatchFilter" | "Check" | "DescribeUser" | "ListNamespaces"

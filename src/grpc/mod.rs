@@ -12,6 +12,7 @@ mod routes;
 mod scrape;
 mod seen_filter;
 mod server;
+mod snapshot;
 mod status;
 mod tls;
 mod validate;
@@ -26,6 +27,8 @@ use health::Health;
 pub use layers::{Auth, Tokens};
 pub use scrape::serve_metrics;
 pub use server::{Options, State, serve};
+#[cfg(test)]
+pub use snapshot::snapshot;
 pub use tls::acceptor;
 pub use validate::timestamp;
 pub use wire::oracle::agree_with_prost;

@@ -7,6 +7,7 @@ use tonic::Status;
 
 use super::drops::drops;
 use super::generated::seen_filter_server::SeenFilter;
+use super::snapshot::snapshot;
 use super::validate::{self, timestamp};
 use super::{Call, Reply, reply, wire, written};
 use crate::engine::{Engine, Error};
@@ -88,10 +89,11 @@ impl SeenFilter for Service {
             });
             self.traffic.record_marks(batch.marks[own[0]].user_id, own.len() as u32, posts);
         }
-        for (index, result) in indexes.into_iter().zip(self.engine.mark_batch(marks, request_id).await?) {
+        for (index, result) in indexes.into_iter().zip(self.engine.mark_batch(marks, request_id).await) {
             match result {
                 Ok(Outcome::Recorded) => response.recorded_entries += 1,
                 Ok(Outcome::TooOld | Outcome::Erased) => response.ignored_entries += 1,
+                Err(error) if error.is_worth_a_retry() && !batch.partial => return Err(error.into()),
                 Err(error) => failures.add(index, &error.into()),
             }
         }
@@ -122,6 +124,16 @@ impl SeenFilter for Service {
         written(
             self.engine.check(check.user, check.namespaces, check.query.candidates, wire::write_hits).await?,
         )
+    }
+
+    async fn get_snapshot(&self, call: Call<proto::GetSnapshotRequest>) -> Reply<proto::GetSnapshotResponse> {
+        let sent = wire::FilterRequest::parse_snapshot(&call.get_ref().0)?;
+        let filter = validate::filter(&sent, "")?;
+        self.traffic.record_call(filter.user);
+        let write = |namespaces, taken_at| {
+            proto::GetSnapshotResponse { snapshot: Some(snapshot(namespaces, taken_at)) }.encode_to_vec()
+        };
+        written(self.engine.snapshot(filter, write).await?)
     }
 
     async fn take(&self, call: Call<proto::TakeRequest>) -> Reply<proto::TakeResponse> {
@@ -185,6 +197,7 @@ impl SeenFilter for Service {
         reply(&proto::DescribeUserResponse {
             stored_bytes: description.stored_bytes as u32,
             namespaces: namespaces.collect(),
+            ..Default::default()
         })
     }
 
@@ -192,7 +205,7 @@ impl SeenFilter for Service {
         let request = call.get_ref().decode()?;
         let source = validate::id(&request.source_user_id, "source_user_id")?;
         self.engine.merge(source, self.accept_user(&request.target_user_id, "target_user_id")?).await?;
-        reply(&proto::MergeUsersResponse {})
+        reply(&proto::MergeUsersResponse::default())
     }
 
     async fn forget_user(&self, call: Call<proto::ForgetUserRequest>) -> Reply<proto::ForgetUserResponse> {

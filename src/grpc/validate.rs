@@ -1,6 +1,7 @@
 //! From requests as sent to the engine's terms, refusing bad fields by name.
 
 use std::fmt::Display;
+use std::num::NonZeroU8;
 use std::time::Duration;
 
 use prost_types::Timestamp;
@@ -117,13 +118,28 @@ pub fn filter<'a>(filter: &'a wire::FilterRequest<'a>, path: &str) -> Result<Fil
         let time = Duration::try_from(time).ok().filter(|time| !time.is_zero());
         Ok((name, time.ok_or_else(|| invalid(format_args!("{path}look_back[{name:?}]"), "must be above 0"))?))
     });
+    let max_impressions = filter.max_impressions.iter().map(|&(name, most)| {
+        let name = optional(name, format_args!("{path}max_impressions"))?;
+        Ok((name, cap(most, format_args!("{path}max_impressions[{name:?}]"))?))
+    });
     let quotas = filter
         .quotas
         .iter()
         .enumerate()
         .map(|(index, sent)| quota(sent, format_args!("{path}quotas[{index}]")));
-    let (look_back, quotas) = (look_back.collect::<Result<_, Status>>()?, quotas.collect::<Result<_, _>>()?);
-    Ok(Filter { user, namespaces, look_back, quotas, query })
+    Ok(Filter {
+        user,
+        namespaces,
+        look_back: look_back.collect::<Result<_, Status>>()?,
+        max_impressions: max_impressions.collect::<Result<_, Status>>()?,
+        quotas: quotas.collect::<Result<_, _>>()?,
+        query,
+    })
+}
+
+fn cap(impressions: u32, field: impl Display) -> Result<NonZeroU8, Status> {
+    let cap = u8::try_from(impressions).ok().and_then(NonZeroU8::new);
+    cap.ok_or_else(|| invalid(field, format_args!("is {impressions}; it must be from 1 to 255")))
 }
 
 /// As [`filter`], for the calls whose replies have no drops.
@@ -142,7 +158,14 @@ fn quota<'a>(quota: &wire::Quota<'a>, path: impl Display) -> Result<(&'a str, Qu
         _ => return Err(invalid(path, "needs either post_ids or all_posts")),
     };
     let key = PostHash::of(id(quota.key, format_args!("{path}.key"))?.as_bytes());
-    Ok((optional(quota.namespace, format_args!("{path}.namespace"))?, Quota { key, covered }))
+    let max_impressions = match quota.max_impressions {
+        0 => None,
+        most => Some(cap(most, format_args!("{path}.max_impressions"))?),
+    };
+    Ok((
+        optional(quota.namespace, format_args!("{path}.namespace"))?,
+        Quota { key, covered, max_impressions },
+    ))
 }
 
 /// Gives the Take with its filter as sent.

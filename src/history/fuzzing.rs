@@ -35,9 +35,10 @@ pub fn exercise_record(base: &[u8], rest: &[u8]) -> bool {
     let namespace = Namespace { max_impressions: 2.try_into().ok(), ..Namespace::new(&name, window) };
     let posts: Vec<_> = (0..12).map(PostHash).collect();
     let query = Query { candidates: posts.clone(), min_results: 12, explain: true, ..Query::default() };
-    let consulted = vec![Consulted { namespace: namespace.clone(), look_back: None }];
+    let consulted = vec![Consulted::from(&namespace)];
     let page = history.select(&Rules { consulted, quotas: Vec::new(), holds: true }, &query, now);
     history.view(&namespace, now).summary();
+    history.view(&namespace, now).snapshot();
 
     let mut draft = record.draft(Moment { now, longest: window, nonce: 1 });
     _ = draft.hold(&namespace, &page);

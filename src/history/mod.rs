@@ -16,6 +16,7 @@ mod row;
 mod seal;
 mod sealed;
 mod select;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 mod time;
@@ -31,6 +32,7 @@ pub use namespace::{FALSE_POSITIVE_RATES, Namespace, SLICES};
 pub use query::{Cause, Consulted, Covered, Dropped, Page, Query, Quota, Related, Rules};
 pub use receipts::{Answer, Recalled, RequestId, ReusedRequestId, Rpc, TAKES_KEPT};
 pub use record::{Head, Record, RecordError, Write, envelope};
+pub use snapshot::{Part, PartKeys, SnapshotNamespace};
 pub use time::{Time, Window};
 pub use view::{Sighting, SliceSummary, Summary};
 

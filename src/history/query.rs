@@ -1,5 +1,6 @@
 //! What a ranker asks of a history, and the page it gets.
 
+use std::num::NonZeroU8;
 use std::time::Duration;
 
 use super::Namespace;
@@ -47,6 +48,14 @@ pub struct Query {
 pub struct Consulted {
     pub namespace: Namespace,
     pub look_back: Option<Duration>,
+    /// In place of the namespace's own.
+    pub max_impressions: Option<NonZeroU8>,
+}
+
+impl From<&Namespace> for Consulted {
+    fn from(namespace: &Namespace) -> Self {
+        Self { namespace: namespace.clone(), look_back: None, max_impressions: None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -55,11 +64,13 @@ pub enum Covered {
     Posts(Vec<PostHash>),
 }
 
-/// A cap on the posts it covers: its namespace's `max_impressions`, less the live marks of its key.
+/// A cap on the posts it covers: `max_impressions`, less the live marks of its key.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Quota {
     pub key: PostHash,
     pub covered: Covered,
+    /// In place of its namespace's.
+    pub max_impressions: Option<NonZeroU8>,
 }
 
 /// The namespaces' part in a query.

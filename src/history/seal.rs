@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::budget::{self, Occasion};
 use super::list::List;
 use super::row::{Row, Slice};
-use super::sealed::{Keys, Sealed, impression};
+use super::sealed::{Keys, Sealed, numbered};
 use super::{History, Time};
 use crate::bloom::{BLOCK_BYTES, BloomFilter, CostlyPost, Plan, PostHash, Salt};
 
@@ -74,7 +74,7 @@ impl Row {
         let marks: Vec<_> = self.list.within(slice.span()).collect();
         let times = || marks.iter().map(|mark| mark.time);
         let posts = marks.iter().map(|mark| mark.post).collect();
-        if let Some(keys) = build(if settings.counted { numbered(posts) } else { posts }, &sealed)
+        if let Some(keys) = build(if settings.counted { numbered(posts, u8::MAX) } else { posts }, &sealed)
             && let (Some(first), Some(last)) = (times().min(), times().max())
         {
             sealed.push(Sealed {
@@ -90,13 +90,6 @@ impl Row {
         }
         slice.sealed = sealed.into();
     }
-}
-
-/// Each filter numbers a post's impressions from 1, so a number never depends on a false positive.
-fn numbered(mut posts: Vec<PostHash>) -> Vec<PostHash> {
-    posts.sort_unstable();
-    let repeats = posts.chunk_by(PartialEq::eq);
-    repeats.flat_map(|same| same.iter().zip(1..=u8::MAX).map(|(&post, n)| impression(post, n))).collect()
 }
 
 impl History {

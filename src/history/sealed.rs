@@ -2,12 +2,14 @@
 
 use super::Time;
 use super::list::List;
-use crate::bloom::{BloomFilter, PostHash, mix};
+use crate::bloom::{BloomFilter, PostHash, impression};
 
-/// The key of a post's `n`-th impression. The first is the post itself, so
-/// finding whether a post was seen at all costs one probe.
-pub(super) fn impression(post: PostHash, n: u8) -> PostHash {
-    PostHash(post.0 ^ mix(u64::from(n.saturating_sub(1))))
+/// The keys of `marks`, up to `most` for each post. Each filter numbers a post's impressions
+/// from 1, so a number never depends on a false positive.
+pub(super) fn numbered(mut marks: Vec<PostHash>, most: u8) -> Vec<PostHash> {
+    marks.sort_unstable();
+    let repeats = marks.chunk_by(PartialEq::eq);
+    repeats.flat_map(|same| same.iter().zip(1..=most).map(|(&post, n)| impression(post, n))).collect()
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::list::{Listed, Times};
 use super::row::{Row, Slice};
 use super::sealed::{Keys, Sealed};
-use super::{History, Namespace, Time};
+use super::{Consulted, History, Namespace, Time};
 use crate::bloom::{BloomFilter, FILTERS_A_PROBE, PostHash, Prober};
 
 /// Above this count, following a post's marks costs more than finding its repeats in a batch.
@@ -93,10 +93,12 @@ pub(super) struct Tally {
 /// The marks of one namespace that are live.
 pub struct View<'a> {
     pub(super) namespace: &'a Namespace,
+    /// How many impressions hide a post.
+    pub(super) threshold: u8,
     /// Each with its live slices, and the earliest time that counts in it.
-    rows: Vec<(&'a Row, &'a [Slice], Time)>,
+    pub(super) rows: Vec<(&'a Row, &'a [Slice], Time)>,
     /// Those with a filter come first, by salt. Each has its row's most marks a post.
-    sealed: Vec<(&'a Sealed, u8)>,
+    pub(super) sealed: Vec<(&'a Sealed, u8)>,
     filters: Vec<&'a BloomFilter>,
     now: Time,
 }
@@ -107,8 +109,14 @@ impl History {
         self.view_since(namespace, None, now)
     }
 
+    /// The namespace as one call wants it.
+    pub fn consult<'a>(&'a self, consulted: &'a Consulted, now: Time) -> View<'a> {
+        let view = self.view_since(&consulted.namespace, consulted.look_back, now);
+        View { threshold: consulted.max_impressions.map_or(view.threshold, u8::from), ..view }
+    }
+
     /// Only the marks within `look_back` count, and whole filters whose latest mark is.
-    pub(super) fn view_since<'a>(
+    fn view_since<'a>(
         &'a self,
         namespace: &'a Namespace,
         look_back: Option<Duration>,
@@ -129,7 +137,7 @@ impl History {
         sealed
             .sort_by_key(|(part, _): &(&Sealed, _)| std::cmp::Reverse(part.filter().map(BloomFilter::salt)));
         let filters = sealed.iter().map_while(|(part, _)| part.filter()).collect();
-        View { namespace, rows, sealed, filters, now }
+        View { namespace, threshold: namespace.threshold(), rows, sealed, filters, now }
     }
 
     /// How many marks the next lookup in `namespace` has to index first.
@@ -177,7 +185,7 @@ impl View<'_> {
 
     /// One entry for each post that the namespace has, with its index.
     pub fn sightings(&self, posts: &[PostHash]) -> impl Iterator<Item = (usize, Sighting)> {
-        let (threshold, counts) = (self.namespace.threshold(), self.namespace.max_impressions.is_some());
+        let (threshold, counts) = (self.threshold, self.namespace.max_impressions.is_some());
         let tallies = self.tallies(posts, if counts { u8::MAX } else { 1 }).into_iter().enumerate();
         tallies.filter(|(_, tally)| tally.all > 0).map(move |(index, tally)| {
             let sighting = Sighting {

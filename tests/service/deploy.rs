@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::reload::Secret;
 use crate::support::*;
-use crate::tools::{ROOT, go_ranker};
+use crate::tools::ROOT;
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
@@ -112,7 +112,12 @@ async fn replicas_are_restarted_and_rekeyed_under_load_without_a_failed_call_or_
     let mut servers = [Server::with(&flags), Server::with(&flags)];
 
     let both = scratch.write("ca.pem", [&old.ca, &new.ca].map(|ca| std::fs::read(ca).unwrap()).concat());
-    let mut ranker = go_ranker(&scratch);
+    let program = scratch.path("ranker");
+    Command::new("go")
+        .args(["build", "-o", &program, "ranker.go"])
+        .current_dir(format!("{ROOT}/examples"))
+        .succeeds();
+    let mut ranker = Command::new(program);
     ranker.args(["-visitors", "8", "-pages", "2000", "-pause", "30ms", "-deadline", "5s", "-tls-ca", &both]);
     ranker.args([
         "-token-file",

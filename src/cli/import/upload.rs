@@ -66,7 +66,7 @@ impl Upload {
         let calls = paced.map(async |Batch { marks, sources }| {
             let counts = marks.iter().any(|mark| counting.contains(&mark.namespace));
             let request_id = if counts { format!("import-{:x}", fastrand::u128(..)) } else { String::new() };
-            let request = BatchMarkSeenRequest { marks, request_id };
+            let request = BatchMarkSeenRequest { marks, request_id, ..Default::default() };
             let call = async || client.clone().batch_mark_seen(request.clone()).await;
             (send::retrying(progress, call).await, sources)
         });

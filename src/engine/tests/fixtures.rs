@@ -28,6 +28,10 @@ async fn holds_everything(rig: &Rig, format: u8) {
         (rig.impressions("ann", "shown", 1).await, rig.impressions("guest", "shown", 1).await),
         (3, 1)
     );
+    for (namespace, hidden) in [("default", 5_010), ("served", 7_000), ("shown", 1)] {
+        let filter = Filter { user: "ann", namespaces: &[namespace], ..Filter::default() };
+        assert!(rig.snapshot_agrees(filter, 20_000).await >= hidden);
+    }
     assert_eq!(rig.engine.take(first_page("page-1")).await.unwrap().unseen, [0, 1]);
     assert_eq!(rig.mark("leaver", "", &posts([1]), Some(THEN.minus(HOUR))).await, Outcome::Erased);
     assert_eq!(rig.engine.costly_lists().of("default"), [CostlyPost { post: posts([9])[0], cost: 2.5 }]);

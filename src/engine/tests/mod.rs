@@ -6,6 +6,7 @@ mod faults;
 mod feed;
 mod fixtures;
 mod model;
+mod snapshots;
 mod time;
 mod undo;
 
@@ -124,6 +125,22 @@ impl Rig {
         let query = Query { candidates: posts.to_vec(), ..Query::default() };
         let filter = Filter { user, namespaces: &[namespace], query, ..Filter::default() };
         self.engine.filter(filter).await.unwrap().0.unseen.len()
+    }
+
+    /// As the Rust client reads it.
+    async fn snapshot(&self, filter: Filter<'_>) -> unseen_client::Snapshot {
+        let message = self.engine.snapshot(filter, crate::grpc::snapshot).await.unwrap();
+        unseen_client::Snapshot::from_bytes(&prost::Message::encode_to_vec(&message)).unwrap()
+    }
+
+    /// Holds a snapshot to `Filter`'s answers for the first `count` posts. Gives how many both hide.
+    async fn snapshot_agrees(&self, filter: Filter<'_>, count: u32) -> usize {
+        let catalog = (0..count).map(|n| format!("post-{n}")).collect();
+        let hidden = self.snapshot(filter.clone()).await.hidden(&catalog);
+        let query = Query { candidates: posts(0..count), ..Query::default() };
+        let unseen = self.engine.filter(Filter { query, ..filter }).await.unwrap().0.unseen;
+        assert_eq!(Vec::from_iter((0..count).filter(|&post| !hidden[post as usize])), unseen);
+        count as usize - unseen.len()
     }
 
     async fn check(&self, user: &str, namespaces: &[&str], posts: &[PostHash]) -> Vec<Hit> {

@@ -137,10 +137,10 @@ async fn a_retried_batch_gets_its_first_answer_though_the_future_has_arrived() {
     let mark = |post, seen_at| Mark { user: "ann", namespace: "", posts: posts([post]), seen_at };
     let batch =
         || rig.engine.mark_batch(vec![mark(1, None), mark(2, Some(START.plus(6 * MINUTE)))], "batch-1");
-    let first = batch().await.unwrap();
+    let first = batch().await;
     assert_eq!(first, [Ok(Outcome::Recorded), Err(Error::invalid("seen_at", mark::FROM_THE_FUTURE))]);
     rig.wait(2 * MINUTE);
-    assert_eq!(batch().await.unwrap(), first);
+    assert_eq!(batch().await, first);
 }
 
 #[tokio::test]

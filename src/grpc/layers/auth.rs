@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use subtle::{Choice, ConstantTimeEq};
 
 use super::{Around, HttpRequest, ResponseFuture, refuse};
-use crate::grpc::method::{Area, only_reads};
+use crate::grpc::method::{Area, is_open_to_readers};
 use crate::grpc::status;
 
 /// Kept as digests: a comparison then takes the same time whatever a token's
@@ -33,7 +33,7 @@ impl Tokens {
 pub struct Auth {
     /// For `SeenFilter`, which is open if there are none.
     pub callers: Tokens,
-    /// For reflection, and the calls of `SeenFilter` that write nothing. There are some only beside callers.
+    /// For reflection, and some calls of `SeenFilter`. There are readers only beside callers.
     pub readers: Tokens,
     /// For `Admin`, which is open only if there are no tokens of either kind.
     pub admins: Tokens,
@@ -63,9 +63,9 @@ impl Auth {
             (Area::SeenFilter, [false, false, _]) => {
                 Some(status::wrong_token("an admin token does not open SeenFilter"))
             }
-            (Area::SeenFilter, [false, true, _]) if !only_reads(path) => {
-                Some(status::wrong_token("a read token opens only the calls that write nothing"))
-            }
+            (Area::SeenFilter, [false, true, _]) if !is_open_to_readers(path) => Some(status::wrong_token(
+                "a read token opens only the calls that write nothing, and not GetSnapshot",
+            )),
             _ => None,
         }
     }
@@ -116,6 +116,8 @@ mod tests {
             (&both, FILTER, "Bearer eyes", Ok),
             (&both, REFLECT, "Bearer eyes", Ok),
             (&both, "/unseen.v1.SeenFilter/Take", "Bearer eyes", PermissionDenied),
+            (&both, "/unseen.v1.SeenFilter/GetSnapshot", "Bearer eyes", PermissionDenied),
+            (&both, "/unseen.v1.SeenFilter/GetSnapshot", "Bearer old", Ok),
             (&both, EXPORT, "Bearer eyes", PermissionDenied),
             (&both, REFLECT, "", Unauthenticated),
             (&both, "/no.Such/Method", "", Unauthenticated),

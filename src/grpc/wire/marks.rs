@@ -46,6 +46,7 @@ impl<'a> MarkSeenRequest<'a> {
 pub struct BatchMarkSeenRequest<'a> {
     pub marks: Vec<MarkSeenRequest<'a>>,
     pub request_id: &'a str,
+    pub partial: bool,
 }
 
 impl<'a> BatchMarkSeenRequest<'a> {
@@ -59,6 +60,7 @@ impl<'a> BatchMarkSeenRequest<'a> {
                     push_within(&mut batch.marks, mark, MAX_POST_IDS, "marks")?;
                 }
                 2 => batch.request_id = fields.string()?,
+                3 => batch.partial = fields.bool()?,
                 _ => fields.skip()?,
             }
         }

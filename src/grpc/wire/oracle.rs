@@ -25,6 +25,7 @@ fn filter(filter: &FilterRequest<'_>) -> proto::FilterRequest {
         related: filter.related.iter().map(related).collect(),
         min_results: filter.min_results,
         look_back: filter.look_back.iter().map(|&(name, time)| (name.into(), time)).collect(),
+        max_impressions: filter.max_impressions.iter().map(|&(name, most)| (name.into(), most)).collect(),
         quotas: filter.quotas.iter().map(quota).collect(),
         indexes_only: filter.indexes_only,
         explain: filter.explain,
@@ -32,8 +33,13 @@ fn filter(filter: &FilterRequest<'_>) -> proto::FilterRequest {
 }
 
 fn quota(quota: &Quota<'_>) -> proto::Quota {
-    let (namespace, key) = (quota.namespace.into(), quota.key.into());
-    proto::Quota { namespace, key, post_ids: strings(&quota.post_ids), all_posts: quota.all_posts }
+    proto::Quota {
+        namespace: quota.namespace.into(),
+        key: quota.key.into(),
+        post_ids: strings(&quota.post_ids),
+        all_posts: quota.all_posts,
+        max_impressions: quota.max_impressions,
+    }
 }
 
 fn take(take: &TakeRequest<'_>) -> proto::TakeRequest {
@@ -84,6 +90,11 @@ pub fn agree_with_prost(bytes: &[u8]) -> Result<Vec<&'static str>, String> {
     let batch = BatchMarkSeenRequest::parse(bytes).map(|read| proto::BatchMarkSeenRequest {
         marks: read.marks.iter().map(mark).collect(),
         request_id: read.request_id.into(),
+        partial: read.partial,
+    });
+    let snapshot = FilterRequest::parse_snapshot(bytes).map(|read| {
+        let proto::FilterRequest { user_id, namespaces, look_back, max_impressions, .. } = filter(&read);
+        proto::GetSnapshotRequest { user_id, namespaces, look_back, max_impressions }
     });
     let check = FilterRequest::parse_check(bytes).map(|read| {
         let proto::FilterRequest { user_id, post_ids, namespaces, .. } = filter(&read);
@@ -108,6 +119,7 @@ pub fn agree_with_prost(bytes: &[u8]) -> Result<Vec<&'static str>, String> {
         compare(bytes, batch)?,
         compare(bytes, FilterRequest::parse(bytes).map(|read| filter(&read)))?,
         compare(bytes, check)?,
+        compare(bytes, snapshot)?,
         compare(bytes, TakeRequest::parse(bytes).map(|read| take(&read)))?,
         compare(bytes, costly)?,
         compare(bytes, unmark)?,

@@ -10,7 +10,13 @@ use super::fields::Fields;
 use crate::engine::limits::{MAX_BATCH_ENTRIES, MAX_CHECKED_IDS, MAX_NAMESPACES, MAX_POST_IDS, MAX_QUOTAS};
 use crate::grpc::status::{invalid, is_malformed, malformed};
 
-/// Also a `CheckRequest`, which has its first three fields.
+/// For each field of a message, from 1, the number of that field in a `FilterRequest`.
+type Numbering = &'static [u32];
+const FILTER: Numbering = &[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12];
+const CHECK: Numbering = &[1, 2, 3];
+const GET_SNAPSHOT: Numbering = &[1, 3, 8, 12];
+
+/// Also a `CheckRequest` or a `GetSnapshotRequest`, which have some of its fields.
 #[derive(Debug, Default)]
 pub struct FilterRequest<'a> {
     /// What its ids are parts of.
@@ -23,6 +29,7 @@ pub struct FilterRequest<'a> {
     pub related: Vec<(&'a str, Ids<'a>)>,
     pub min_results: u32,
     pub look_back: Vec<(&'a str, Duration)>,
+    pub max_impressions: Vec<(&'a str, u32)>,
     pub quotas: Vec<Quota<'a>>,
     pub indexes_only: bool,
     pub explain: bool,
@@ -37,25 +44,31 @@ impl<'a> FilterRequest<'a> {
         batch(message, "filters", Self::read)
     }
 
+    pub fn parse_check(message: &'a [u8]) -> Result<Self, Status> {
+        Self::read_as(CHECK, message, &mut Budget::new(MAX_CHECKED_IDS))
+    }
+
+    pub fn parse_snapshot(message: &'a [u8]) -> Result<Self, Status> {
+        Self::read_as(GET_SNAPSHOT, message, &mut Budget::new(0))
+    }
+
     fn read(message: &'a [u8], budget: &mut Budget) -> Result<Self, Status> {
+        Self::read_as(FILTER, message, budget)
+    }
+
+    fn read_as(numbering: Numbering, message: &'a [u8], budget: &mut Budget) -> Result<Self, Status> {
         let mut filter = Self { message, ..Self::default() };
-        filter.merge(message, budget, u32::MAX)?;
+        filter.merge(numbering, message, budget)?;
         Ok(filter)
     }
 
-    pub fn parse_check(message: &'a [u8]) -> Result<Self, Status> {
-        let mut check = Self { message, ..Self::default() };
-        check.merge(message, &mut Budget::new(MAX_CHECKED_IDS), 3)?;
-        Ok(check)
-    }
-
-    fn merge(&mut self, message: &'a [u8], budget: &mut Budget, last_field: u32) -> Result<(), Status> {
+    fn merge(&mut self, numbering: Numbering, message: &'a [u8], budget: &mut Budget) -> Result<(), Status> {
         // Spares most requests the copying of a vector that grows.
         self.post_ids.reserve((message.len() / 12).min(budget.left()));
         let mut fields = Fields::new(message);
         while let Some(number) = fields.next()? {
-            match number {
-                _ if number > last_field => fields.skip()?,
+            // prost refuses the field number 0.
+            match numbering.get(number as usize - 1).copied().unwrap_or_default() {
                 1 => self.user_id = fields.string()?,
                 2 => budget.read(&mut fields, &mut self.post_ids, "post_ids")?,
                 3 => push_within(&mut self.namespaces, fields.string()?, MAX_NAMESPACES, "namespaces")?,
@@ -67,10 +80,10 @@ impl<'a> FilterRequest<'a> {
                 }
                 7 => self.min_results = fields.uint32()?,
                 8 => {
-                    // In a map, the last value of a key stands.
-                    let entry = look_back(fields.bytes()?)?;
-                    self.look_back.retain(|(name, _)| *name != entry.0);
-                    push_within(&mut self.look_back, entry, MAX_NAMESPACES, "look_back")?;
+                    let time = |fields: &mut Fields<'_>, time: &mut Duration| {
+                        time.merge(fields.bytes()?).map_err(malformed)
+                    };
+                    by_namespace(fields.bytes()?, &mut self.look_back, "look_back", time)?;
                 }
                 9 => {
                     budget.spend_quota()?;
@@ -83,6 +96,11 @@ impl<'a> FilterRequest<'a> {
                 }
                 10 => self.indexes_only = fields.bool()?,
                 11 => self.explain = fields.bool()?,
+                12 => {
+                    let most =
+                        |fields: &mut Fields<'_>, most: &mut u32| fields.uint32().map(|read| *most = read);
+                    by_namespace(fields.bytes()?, &mut self.max_impressions, "max_impressions", most)?;
+                }
                 _ => fields.skip()?,
             }
         }
@@ -102,16 +120,23 @@ fn related<'a>(message: &'a [u8], budget: &mut Budget) -> Result<(&'a str, Ids<'
     Ok((post_id, related_ids))
 }
 
-fn look_back(message: &[u8]) -> Result<(&str, Duration), Status> {
-    let (mut namespace, mut time, mut fields) = ("", Duration::default(), Fields::new(message));
+/// Adds one entry to a map, in which the last value of a key stands.
+fn by_namespace<'a, T: Default>(
+    entry: &'a [u8],
+    map: &mut Vec<(&'a str, T)>,
+    field: &str,
+    read_value: impl Fn(&mut Fields<'a>, &mut T) -> Result<(), Status>,
+) -> Result<(), Status> {
+    let (mut namespace, mut value, mut fields) = ("", T::default(), Fields::new(entry));
     while let Some(number) = fields.next()? {
         match number {
             1 => namespace = fields.string()?,
-            2 => time.merge(fields.bytes()?).map_err(malformed)?,
+            2 => read_value(&mut fields, &mut value)?,
             _ => fields.skip()?,
         }
     }
-    Ok((namespace, time))
+    map.retain(|(name, _)| *name != namespace);
+    push_within(map, (namespace, value), MAX_NAMESPACES, field)
 }
 
 #[derive(Debug, Default)]
@@ -120,6 +145,7 @@ pub struct Quota<'a> {
     pub key: &'a str,
     pub post_ids: Ids<'a>,
     pub all_posts: bool,
+    pub max_impressions: u32,
 }
 
 impl<'a> Quota<'a> {
@@ -131,6 +157,7 @@ impl<'a> Quota<'a> {
                 2 => quota.key = fields.string()?,
                 3 => budget.read(&mut fields, &mut quota.post_ids, "quotas.post_ids")?,
                 4 => quota.all_posts = fields.bool()?,
+                5 => quota.max_impressions = fields.uint32()?,
                 _ => fields.skip()?,
             }
         }
@@ -161,7 +188,7 @@ impl<'a> TakeRequest<'a> {
                 1 => {
                     let filter =
                         take.filter.get_or_insert_with(|| FilterRequest { message, ..Default::default() });
-                    filter.merge(fields.bytes()?, budget, u32::MAX)?;
+                    filter.merge(FILTER, fields.bytes()?, budget)?;
                 }
                 2 => take.hold_namespace = fields.string()?,
                 3 => take.request_id = fields.string()?,

@@ -75,6 +75,7 @@ pub fn write_hits(hits: Vec<Hit>) -> Vec<u8> {
             certain: sighting.certain,
             last_seen_after: Some(timestamp(sighting.last_seen_after)),
             last_seen_before: Some(timestamp(sighting.last_seen_before)),
+            hidden_until: None,
         };
         message::encode(1, &sent, &mut reply);
     }

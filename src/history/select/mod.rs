@@ -19,7 +19,7 @@ const UNSEEN: u8 = u8::MAX;
 impl History {
     /// The candidates that no consulted namespace hides, then refills if too few are left.
     pub fn select(&self, rules: &Rules, query: &Query, now: Time) -> Page {
-        let views = rules.consulted.iter().map(|one| self.view_since(&one.namespace, one.look_back, now));
+        let views = rules.consulted.iter().map(|one| self.consult(one, now));
         let lookup = Lookup { views: views.collect(), query };
         let mut page = Page {
             unseen: Vec::with_capacity(lookup.limit()),
@@ -84,7 +84,7 @@ impl Lookup<'_> {
         let with_refill =
             |refill| self.views.iter().enumerate().filter(move |(_, view)| view.namespace.refill == refill);
         for (number, view) in with_refill(true).rev().chain(with_refill(false).rev()) {
-            match view.namespace.threshold() {
+            match view.threshold {
                 1 => view.find(ids, |index, found| {
                     hiders[index] = number as u8;
                     seen(index, found.last);

@@ -20,10 +20,13 @@ impl<'a> Quotas<'a> {
     pub fn new(history: &History, quotas: &'a [(Namespace, Quota)], now: Time) -> Self {
         let mut room = Vec::with_capacity(quotas.len());
         for alike in quotas.chunk_by(|a, b| a.0.name == b.0.name) {
-            let (namespace, keys) =
-                (&alike[0].0, alike.iter().map(|(_, quota)| quota.key).collect::<Vec<_>>());
-            let tallies = history.view(namespace, now).tallies(&keys, namespace.threshold());
-            room.extend(tallies.iter().map(|tally| namespace.threshold() - tally.all));
+            let namespace = &alike[0].0;
+            let keys: Vec<_> = alike.iter().map(|(_, quota)| quota.key).collect();
+            let caps = || {
+                alike.iter().map(|(_, quota)| quota.max_impressions.map_or(namespace.threshold(), u8::from))
+            };
+            let tallies = history.view(namespace, now).tallies(&keys, caps().max().unwrap_or(1));
+            room.extend(caps().zip(tallies).map(|(cap, tally)| cap.saturating_sub(tally.all)));
         }
         let (mut covering, mut tightest) = (Vec::new(), None);
         for (index, (_, quota)) in quotas.iter().enumerate() {

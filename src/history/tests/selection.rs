@@ -27,7 +27,7 @@ fn page(candidates: &str, related: &[(&str, &str)], query: Query) -> (String, St
     }
     let mut query = Query { candidates: posts(candidates), ..query };
     related.iter().for_each(|(id, ids)| query.related.push(post(id), posts(ids)));
-    let consulted = [read, dismissed, shown].map(|namespace| Consulted { namespace, look_back: None }).into();
+    let consulted = [read, dismissed, shown].map(|namespace| Consulted::from(&namespace)).into();
     let page =
         user.record.history.select(&Rules { consulted, ..Rules::default() }, &query, START.plus(13 * DAY));
     let letters =

@@ -100,7 +100,7 @@ pub async fn a_bad_entry_does_not_block_a_batch(Deployment { a, b, .. }: &mut De
         entry("two", "shown", ago(8 * DAY)),
         entry("one", "shown", ago(60)),
     ];
-    let batch = BatchMarkSeenRequest { marks, request_id: "batch-1".into() };
+    let batch = BatchMarkSeenRequest { marks, request_id: "batch-1".into(), partial: false };
     for client in [&a, &b] {
         let reply = client.rpc().batch_mark_seen(batch.clone()).await.unwrap().into_inner();
         let failures: Vec<_> =

@@ -4,12 +4,14 @@
 mod batches;
 mod marks;
 mod options;
+mod snapshots;
 mod undo;
 
 use crate::support::*;
 use batches::*;
 use marks::*;
 use options::*;
+use snapshots::*;
 use undo::*;
 
 const DAY: i64 = 86_400;
@@ -76,7 +78,10 @@ suite! {
     a_bad_unmark_or_clearing_is_named_and_changes_nothing,
     a_hold_that_counts_caps_racing_takes,
     quotas_cap_a_user_and_each_author,
+    a_call_and_a_quota_can_have_caps_of_their_own,
     a_look_back_shortens_one_call,
+    a_snapshot_hides_what_filter_does,
+    a_bad_request_for_a_snapshot_is_named,
     indexes_and_drops_name_candidates_by_place,
     a_bad_option_is_named_and_changes_nothing,
     a_batch_answers_each_entry_in_order,

@@ -6,7 +6,17 @@ use super::*;
 
 /// No `posts` are all.
 pub fn quota(namespace: &str, key: &str, posts: &str) -> Quota {
-    Quota { namespace: namespace.into(), key: key.into(), post_ids: ids(posts), all_posts: posts.is_empty() }
+    Quota {
+        namespace: namespace.into(),
+        key: key.into(),
+        post_ids: ids(posts),
+        all_posts: posts.is_empty(),
+        max_impressions: 0,
+    }
+}
+
+fn capped(request: FilterRequest, namespace: &str, most: u32) -> FilterRequest {
+    FilterRequest { max_impressions: [(namespace.to_owned(), most)].into(), ..request }
 }
 
 fn looking_back(request: FilterRequest, namespace: &str, seconds: i64) -> FilterRequest {
@@ -39,6 +49,31 @@ pub async fn quotas_cap_a_user_and_each_author(deployment: &mut Deployment) {
     deployment.crash();
     let refilling = held(FilterRequest { min_results: 9, ..request });
     assert_eq!(deployment.b.take(refilling).await.unwrap(), TakeResponse::default());
+}
+
+pub async fn a_call_and_a_quota_can_have_caps_of_their_own(Deployment { a, b, .. }: &mut Deployment) {
+    for posts in ["once twice often", "twice often", "often", "often"] {
+        a.mark("arm", "shown", &ids(posts)).await;
+    }
+    let request = filter("arm", "shown", &ids("once twice often"));
+    for (most, unseen) in [(1, ""), (2, "once"), (4, "once twice"), (255, "once twice often")] {
+        assert_eq!(b.filter(capped(request.clone(), "shown", most)).await.unwrap().post_ids, ids(unseen));
+    }
+
+    let mut campaign = TakeRequest { hold_namespace: "capped".into(), ..take("arm", &ids("ad"), 1, "") };
+    campaign.filter = campaign.filter.map(|filter| capped(filter, "capped", 7));
+    let pages = join_all((0..16).map(|n| [&a, &b][n % 2].take(campaign.clone()))).await;
+    assert_eq!(pages.into_iter().flat_map(|page| page.unwrap().post_ids).count(), 7);
+
+    let pushes = |max_impressions, request_id: &str| {
+        let quotas = vec![Quota { max_impressions, ..quota("pushes", "push", "") }];
+        let filter = FilterRequest { quotas, ..filter("arm", "", &numbered(0..20)) };
+        TakeRequest { request_id: request_id.into(), ..held(filter) }
+    };
+    assert_eq!(a.take(pushes(5, "first")).await.unwrap().post_ids.len(), 5);
+    refused(b.take(pushes(6, "first")).await, Code::InvalidArgument, "request_id");
+    assert_eq!(b.take(pushes(0, "second")).await.unwrap().post_ids.len(), 0);
+    assert_eq!(b.take(pushes(6, "third")).await.unwrap().post_ids.len(), 1);
 }
 
 pub async fn a_look_back_shortens_one_call(Deployment { a, b, .. }: &mut Deployment) {
@@ -93,6 +128,11 @@ pub async fn a_bad_option_is_named_and_changes_nothing(Deployment { a, .. }: &mu
         (with(vec![push.clone(), push.clone()]), "filter.quotas[1].key"),
         (with(vec![quota("pushes", "", "")]), "filter.quotas[0].key: is empty"),
         (with(vec![Quota { all_posts: false, ..push.clone() }]), "filter.quotas[0]: needs either"),
+        (capped(good(), "served", 0), r#"filter.max_impressions["served"]: is 0"#),
+        (capped(good(), "served", 256), "is 256; it must be from 1 to 255"),
+        (capped(good(), "served", 2), "does not count impressions"),
+        (capped(good(), "shown", 2), "is not among the namespaces"),
+        (with(vec![Quota { max_impressions: 256, ..push.clone() }]), "filter.quotas[0].max_impressions"),
         (with(vec![push; 1_001]), "quotas[1000]"),
         (FilterRequest { explain: true, ..good() }, "filter.explain"),
     ] {

@@ -108,7 +108,11 @@ impl Client {
     }
 
     pub async fn merge(&self, source: &str, target: &str) -> Result<(), Status> {
-        let request = MergeUsersRequest { source_user_id: source.into(), target_user_id: target.into() };
+        let request = MergeUsersRequest {
+            source_user_id: source.into(),
+            target_user_id: target.into(),
+            ..Default::default()
+        };
         self.rpc().merge_users(request).await.map(drop)
     }
 

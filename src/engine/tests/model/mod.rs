@@ -56,6 +56,7 @@ struct Model {
     errors: BTreeMap<Arc<str>, Errors>,
     hidden: usize,
     refills: usize,
+    hidden_by_snapshots: usize,
 }
 
 fn settings(rng: &mut Rng) -> Vec<Namespace> {
@@ -255,8 +256,10 @@ async fn run(seed: u64, is_calm: bool) -> Model {
         errors,
         hidden: 0,
         refills: 0,
+        hidden_by_snapshots: 0,
     };
-    let has_shown_enough = |model: &Model| model.hidden > 10_000 && model.refills > 20;
+    let has_shown_enough =
+        |model: &Model| model.hidden > 10_000 && model.refills > 20 && model.hidden_by_snapshots > 5_000;
     for step in 0..4_000 {
         if step >= 800 && has_shown_enough(&model) {
             break;
@@ -302,6 +305,7 @@ async fn run(seed: u64, is_calm: bool) -> Model {
                 model.rig = model.rig.restart_with(settings(&mut model.rng)).await;
                 (model.other, model.has_changed_settings) = (None, true);
             }
+            79..86 => model.snapshot(user).await,
             _ => model.check(user).await,
         }
     }

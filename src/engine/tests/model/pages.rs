@@ -2,6 +2,7 @@
 //! `Check`, which is held against the truth, says what is hidden and since when.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::num::NonZeroU8;
 
 use super::*;
 use crate::history::{Covered, Quota};
@@ -13,6 +14,25 @@ pub fn caps() -> Namespace {
 }
 
 impl Model {
+    fn any_cap(&mut self) -> Option<NonZeroU8> {
+        NonZeroU8::new([0, 0, 0, 1, 2, 4, 255][self.rng.usize(..7)])
+    }
+
+    pub async fn snapshot(&mut self, user: usize) {
+        let configured = self.rig.engine.namespaces();
+        let count = self.rng.usize(1..4);
+        let chosen = self.rng.choose_multiple(configured.all(), count);
+        let names: Vec<_> = chosen.iter().map(|namespace| &*namespace.name).collect();
+        let mut filter = Filter { user: USERS[user], namespaces: &names, ..Filter::default() };
+        for Namespace { name, max_impressions, .. } in chosen {
+            if self.rng.u8(..3) == 0 {
+                filter.look_back.push((name, self.rng.u32(1..100) * HOUR));
+            }
+            filter.max_impressions.extend(max_impressions.and(self.any_cap()).map(|cap| (&**name, cap)));
+        }
+        self.hidden_by_snapshots += self.rig.snapshot_agrees(filter, 2 * POSTS).await;
+    }
+
     pub async fn page(&mut self, user: usize) {
         let (range, now, is_take) = ([100, POSTS][self.rng.usize(..2)], self.now(), self.rng.bool());
         let mut some = |count: usize| (0..count).map(|_| self.rng.u32(..range)).collect::<Vec<_>>();
@@ -34,6 +54,7 @@ impl Model {
         // Check tells no time that is ahead of the clock.
         let look_back = (self.rng.u8(..3) == 0 && !self.has_stepped_back).then(|| self.rng.u32(1..48) * HOUR);
         let limit = self.rng.usize(1..30);
+        let (shown_cap, quota_cap) = (self.any_cap(), self.any_cap());
         let mut query = Query {
             candidates: posts(candidates.clone()),
             limit,
@@ -56,14 +77,17 @@ impl Model {
         {
             let (post, time) = (index as u32, sighting.last_seen_before);
             if &*namespace != "default" || look_back.is_none_or(|span| time > now.minus(span)) {
-                hidden.extend(sighting.hidden.then_some(post));
+                let cap = shown_cap.filter(|_| &*namespace == "shown");
+                let is_hidden = cap.map_or(sighting.hidden, |cap| sighting.impressions >= cap.get());
+                hidden.extend(is_hidden.then_some(post));
                 banned.extend((sighting.hidden && &*namespace == "dismissed").then_some(post));
                 last_seen.insert(post, last_seen.get(&post).map_or(time, |&other: &Time| other.max(time)));
             }
         }
         let mut room = Vec::new();
         for (key, _) in &quotas {
-            room.push(CAP.saturating_sub(self.rig.impressions(USERS[user], "caps", *key).await));
+            let cap = quota_cap.map_or(CAP, u8::from);
+            room.push(cap.saturating_sub(self.rig.impressions(USERS[user], "caps", *key).await));
         }
 
         let quota = |(key, covered): &(u32, Option<Vec<u32>>)| {
@@ -72,6 +96,7 @@ impl Model {
                 Quota {
                     key: posts([*key])[0],
                     covered: covered.clone().map_or(Covered::All, |ids| Covered::Posts(posts(ids))),
+                    max_impressions: quota_cap,
                 },
             )
         };
@@ -79,6 +104,7 @@ impl Model {
             user: USERS[user],
             namespaces: &names,
             look_back: look_back.map(|span| ("default", span)).into_iter().collect(),
+            max_impressions: shown_cap.map(|cap| ("shown", cap)).into_iter().collect(),
             quotas: quotas.iter().map(quota).collect(),
             query: query.clone(),
         };

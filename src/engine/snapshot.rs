@@ -1,0 +1,36 @@
+//! Handing a user's filter to the caller.
+
+use super::filter::Selection;
+use super::records::InUse;
+use super::workers::work_on;
+use super::{Engine, Error, Filter, keys};
+use crate::history::{SnapshotNamespace, Time};
+
+impl Engine {
+    /// Gives what `write` makes of the namespaces that `filter` consults, and of the time
+    /// at which they were read. For a large user, writing them is long work too.
+    pub async fn snapshot<T: Send + 'static>(
+        &self,
+        filter: Filter<'_>,
+        write: impl FnOnce(Vec<SnapshotNamespace>, Time) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let key = keys::user(filter.user);
+        let consulted = Selection::new(filter, &self.namespaces(), None)?.rules.consulted;
+        let mut in_use = self.0.records.read(key).await?;
+        self.0.records.make_room_to_copy(&mut in_use).await;
+        let InUse { stored, room, .. } = in_use;
+        let (work, now) = (work_on(stored.record.stored_len()), self.now());
+        let flatten = move || {
+            let history = &stored.record.history;
+            let namespaces: Vec<_> =
+                consulted.iter().map(|one| history.consult(one, now).snapshot()).collect();
+            let rate = namespaces.iter().map(|namespace| namespace.false_positive_rate).sum();
+            let written = write(namespaces, now);
+            drop(room);
+            (written, consulted, rate)
+        };
+        let (written, consulted, rate) = self.0.records.workers.run(work, flatten).await?;
+        self.count_rate(&consulted, rate);
+        Ok(written)
+    }
+}
