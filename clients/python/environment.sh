@@ -9,7 +9,7 @@ environment() {
     local directory=$client/target/$1 requirements=$client/requirements/$1.txt
     if ! cmp -s "$requirements" "$directory/requirements.txt"; then
         python3 -m venv --clear "$directory"
-        "$directory/bin/pip" install --quiet --no-compile --requirement "$requirements"
+        "$directory/bin/pip" install --quiet --requirement "$requirements"
         cp "$requirements" "$directory/requirements.txt"
     fi
 }

@@ -20,7 +20,7 @@ Json = dict[str, Any]
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 MICROSECOND = timedelta(microseconds=1)
 # The first that fits counts, and a SnapshotError is a ValueError too.
-CODES = {
+CODES: dict[type[Exception], str] = {
     unseen.QueueFullError: "QUEUE_FULL",
     unseen.MarksLeftError: "MARKS_LEFT",
     unseen.ClosedError: "CLOSED",

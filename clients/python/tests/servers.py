@@ -33,15 +33,15 @@ class Process:
     def __init__(self, command: list[str], port: int, log: Path) -> None:
         self.port = port
         self.address = f"127.0.0.1:{port}"
-        self._command = command
+        self.command = command
         self._log = log
         self.start()
 
     def start(self) -> None:
         environment = {name: value for name, value in os.environ.items() if not name.startswith("UNSEEN_")}
         with self._log.open("a") as log:
-            self.process = subprocess.Popen(self._command, stdout=log, stderr=log, env=environment)
-        wait_until(self._is_listening, f"{self._command[0]} to listen")
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, env=environment)
+        wait_until(self._is_listening, f"{self.command[0]} to listen")
 
     def freeze(self) -> None:
         """Its connections stay open, and nothing is answered."""
@@ -61,7 +61,7 @@ class Process:
 
     def _is_listening(self) -> bool:
         if self.process.poll() is not None:
-            raise RuntimeError(f"{self._command[0]} exited: {self._log.read_text()}")
+            raise RuntimeError(f"{self.command[0]} exited: {self._log.read_text()}")
         with socket.socket() as probe:
             return probe.connect_ex(("127.0.0.1", self.port)) == 0
 

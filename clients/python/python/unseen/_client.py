@@ -3,7 +3,7 @@
 import asyncio
 import inspect
 from collections.abc import Callable, Coroutine, Iterable
-from typing import Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
 
 import grpc
 import grpc.aio
@@ -16,6 +16,9 @@ from unseen._marker import DEFAULT_CAPACITY, AsyncMarker, Marker
 from unseen._sender import Sender
 from unseen.results import Refusal
 from unseen.v1.seen_filter_pb2_grpc import SeenFilterStub
+
+if TYPE_CHECKING:
+    from typing import Self
 
 Arguments = ParamSpec("Arguments")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -114,7 +117,7 @@ class Client:
         """Cancels the calls that are under way, and disconnects."""
         self._connection.close()
 
-    def __enter__(self) -> "Client":
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -185,7 +188,7 @@ class AsyncClient:
         if channel is not None and self._loop is asyncio.get_running_loop():
             await channel.close(self._settings.timeout)
 
-    async def __aenter__(self) -> "AsyncClient":
+    async def __aenter__(self) -> "Self":
         return self
 
     async def __aexit__(self, *exception: object) -> None:

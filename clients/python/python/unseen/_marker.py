@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from datetime import datetime
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from unseen import _sender
 from unseen import _values as values
@@ -15,6 +16,9 @@ from unseen._errors import MarksLeftError
 from unseen._queue import Entry
 from unseen._sender import Sender
 from unseen._values import Id
+
+if TYPE_CHECKING:
+    from typing import Self
 
 _log = logging.getLogger("unseen")
 
@@ -69,7 +73,7 @@ class Marker:
         if self._sender.stop():
             self._sender.end_flush(number)
 
-    def __enter__(self) -> "Marker":
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -118,7 +122,7 @@ class AsyncMarker:
         if self._sender.stop():
             self._sender.end_flush(number)
 
-    async def __aenter__(self) -> "AsyncMarker":
+    async def __aenter__(self) -> "Self":
         return self
 
     async def __aexit__(self, *exception: object) -> None:

@@ -208,7 +208,7 @@ class Sender:
     def _report(self, refusal: Refusal) -> None:
         try:
             self._on_refused(refusal)
-        except BaseException:
+        except BaseException:  # noqa: BLE001
             # Even SystemExit would end only this thread, and leave every later mark unsent.
             _log.exception("the marker's on_refused failed")
 

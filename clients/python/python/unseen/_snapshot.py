@@ -36,9 +36,9 @@ class Catalog:
                 each if type(each) is str else values.id_text(each, "post_ids") for each in ids
             )
         elif integers.dtype.kind == "u":
-            self._hashes.extend_unsigned(np.require(integers, np.uint64, "CA"))
+            self._hashes.extend_unsigned(np.require(integers, np.uint64, ["C_CONTIGUOUS", "ALIGNED"]))
         else:
-            self._hashes.extend_signed(np.require(integers, np.int64, "CA"))
+            self._hashes.extend_signed(np.require(integers, np.int64, ["C_CONTIGUOUS", "ALIGNED"]))
 
     def __len__(self) -> int:
         return len(self._hashes)
@@ -133,4 +133,4 @@ def _row_array(rows: Iterable[Any]) -> NDArray[np.uintp]:
             raise IndexError(f"the catalogue has no row {max(listed, key=abs)}") from None
     if len(array) > 0 and array.min() < 0:
         raise IndexError(f"the catalogue has no row {array.min()}")
-    return np.require(array, np.uintp, "CA")
+    return np.require(array, np.uintp, ["C_CONTIGUOUS", "ALIGNED"])
