@@ -1,147 +1,106 @@
 package probe
 
+import "slices"
+
 const (
-	// A cell has one column for each bit of a word.
-	columns = 64
-	// Each filter can waste two columns of a cell, so more would leave too few.
-	maxGroupFilters = 16
+	// A cell has one column for each bit of two words.
+	columns = 128
+	// Fewer columns for the blocks of sliced filters would take too many cells.
+	minRoom = 32
 )
 
-// group has filters with the same salt and seed, as most of a user's are. It tests a key against all
-// of them at once, since the key has the same 16 bits in each, and its blocks are at the same
-// fraction of each filter's length.
+// group has filters with one salt, as most of a user's are. A key has the same 16 bits in each, so
+// the group tests it against up to 128 blocks at once, in a cell that has one block in each column.
 //
-// That range of fractions is cut into equal cells. A cell has every block that reaches into it, one
-// to a column. A post then costs 16 loads, however many filters there are.
-type group []*bloom
-
-// cell is up to 64 blocks, transposed: for each lane and bit, the columns whose block has it set.
-type cell [16 * 32]uint64
+// Filters that also share a seed have a key's block at the same fraction of their lengths. Those are
+// sliced: the range of fractions is cut into cells, and a cell has just the blocks that reach into it.
+// Small filters with other seeds are whole in every cell.
+type group struct {
+	sliced []*bloom
+	whole  []*bloom
+	// The columns that are left for the sliced filters' blocks, after two spare ones for each of them.
+	room int
+}
 
 func groupFilters(filters []*bloom) []group {
+	bySeed := groupBySeed(filters)
+	// The largest come first, since slicing saves the most columns there.
+	slices.SortStableFunc(bySeed, func(a, b group) int { return blockCount(b.sliced) - blockCount(a.sliced) })
+
+	var groups []group
+	latest := make(map[uint64]int)
+	for _, g := range bySeed {
+		salt, blocks := g.sliced[0].salt, blockCount(g.sliced)
+		if i, found := latest[salt]; found && groups[i].room-blocks >= minRoom {
+			groups[i].whole = append(groups[i].whole, g.sliced...)
+			groups[i].room -= blocks
+		} else {
+			latest[salt] = len(groups)
+			groups = append(groups, g)
+		}
+	}
+	return groups
+}
+
+func groupBySeed(filters []*bloom) []group {
 	type hashing struct{ salt, multiplier uint64 }
 	var groups []group
 	latest := make(map[hashing]int)
 	for _, filter := range filters {
 		key := hashing{filter.salt, filter.multiplier}
 		i, found := latest[key]
-		if !found || len(groups[i]) == maxGroupFilters {
+		if !found || groups[i].room-2 < minRoom {
 			i = len(groups)
 			latest[key] = i
-			groups = append(groups, nil)
+			groups = append(groups, group{room: columns})
 		}
-		groups[i] = append(groups[i], filter)
+		groups[i].sliced = append(groups[i].sliced, filter)
+		groups[i].room -= 2
 	}
-	return joinSmall(groups)
+	return groups
 }
 
-// joinSmall joins groups of one salt that fit a single cell together. That cell has all their blocks,
-// so their seeds do not matter. Seeds differ in a namespace with costly posts.
-func joinSmall(groups []group) []group {
-	var joined []group
-	latest := make(map[uint64]int)
-	for _, g := range groups {
-		i, found := latest[g[0].salt]
-		if found && joined[i].blockCount()+g.blockCount() <= columns {
-			joined[i] = append(joined[i], g...)
-		} else {
-			latest[g[0].salt] = len(joined)
-			joined = append(joined, g)
-		}
-	}
-	return joined
-}
-
-func (g group) blockCount() int {
+func blockCount(filters []*bloom) int {
 	blocks := 0
-	for _, filter := range g {
+	for _, filter := range filters {
 		blocks += len(filter.blocks)
 	}
 	return blocks
 }
 
-// sift adds the place of every hash that one of the filters has. It also adds the few that
-// match a block beside their own.
+// sift adds the place of every hash that one of the filters has. It also adds the few that match a
+// block other than their own.
 func (g group) sift(hashes []uint64, found places) {
-	cellCount := g.cellCount()
-	// Making a cell takes about as long as testing this many posts against two filters.
+	// Of a filter's B blocks, fewer than B / cellCount + 2 reach into one cell, so none runs out of columns.
+	cellCount := (blockCount(g.sliced) + g.room - 1) / g.room
+	// With fewer posts, or a single filter, making the cells costs more than it saves.
 	const postsWorthACell = 256
-	if len(g) == 1 || len(hashes) < cellCount*postsWorthACell {
-		for _, filter := range g {
+	if len(g.sliced)+len(g.whole) == 1 || len(hashes) < cellCount*postsWorthACell {
+		for _, filter := range slices.Concat(g.sliced, g.whole) {
 			filter.sift(hashes, found)
 		}
 		return
 	}
 
-	// They take twice the filters' memory, and are made anew so that a snapshot need not keep them.
+	// They are made anew, so that a snapshot need not keep them.
 	cells := make([]cell, cellCount)
 	for i := range cells {
-		g.fill(&cells[i], i, cellCount)
+		cells[i].fill(g.blocksOfCell(i, cellCount))
 	}
-	salt, multiplier := g[0].salt, g[0].multiplier
-	for i, hash := range hashes {
-		c := &cells[scale(hash*multiplier, len(cells))]
-		mixed := mix(hash ^ salt)
-		low, high := uint32(mixed), uint32(mixed>>32)
-		// Written out, because the compiler unrolls no loop.
-		matches := c.at(0, low) & c.at(1, low) & c.at(2, low) & c.at(3, low)
-		matches &= c.at(4, low) & c.at(5, low) & c.at(6, low) & c.at(7, low)
-		matches &= c.at(8, high) & c.at(9, high) & c.at(10, high) & c.at(11, high)
-		matches &= c.at(12, high) & c.at(13, high) & c.at(14, high) & c.at(15, high)
-		if matches != 0 {
-			found.add(i)
-		}
-	}
+	siftCells(cells, g.sliced[0].salt, g.sliced[0].multiplier, hashes, found)
 }
 
-func (c *cell) at(lane int, word uint32) uint64 {
-	return c[32*lane+int(laneBit(lane, word))]
-}
-
-// cellCount is enough for no cell to run out of columns: of a filter's B blocks, fewer than
-// B / cells + 2 reach into one.
-func (g group) cellCount() int {
-	blocks := g.blockCount()
-	if blocks <= columns {
-		return 1
-	}
-	room := columns - 2*len(g)
-	return (blocks + room - 1) / room
-}
-
-// fill makes c the cell with this index.
-func (g group) fill(c *cell, index, cellCount int) {
-	column := 0
-	for _, filter := range g {
+func (g group) blocksOfCell(index, cellCount int) []block {
+	blocks := make([]block, 0, columns)
+	for _, filter := range g.sliced {
 		// In 64 bits, since the products can pass 32.
-		blocks := int64(len(filter.blocks))
-		first := int64(index) * blocks / int64(cellCount)
-		last := (int64(index+1)*blocks - 1) / int64(cellCount)
-		for _, b := range filter.blocks[first : last+1] {
-			for pair, bits := range b {
-				c[columns*pair+column] = bits
-			}
-			column++
-		}
+		length := int64(len(filter.blocks))
+		first := int64(index) * length / int64(cellCount)
+		last := (int64(index+1)*length - 1) / int64(cellCount)
+		blocks = append(blocks, filter.blocks[first:last+1]...)
 	}
-	for start := 0; start < len(c); start += columns {
-		transpose((*[columns]uint64)(c[start:]))
+	for _, filter := range g.whole {
+		blocks = append(blocks, filter.blocks...)
 	}
-}
-
-// transpose exchanges bit j of word i with bit i of word j. It swaps the two off-diagonal quarters
-// of the matrix, then those of each quarter, and so on.
-func transpose(matrix *[64]uint64) {
-	lowHalves := uint64(1<<32 - 1)
-	for width := uint(32); width > 0; width /= 2 {
-		for start := uint(0); start < 64; start += 2 * width {
-			for row := start; row < start+width; row++ {
-				upper, lower := &matrix[row%64], &matrix[(row+width)%64]
-				differences := (*upper>>(width%64) ^ *lower) & lowHalves
-				*upper ^= differences << (width % 64)
-				*lower ^= differences
-			}
-		}
-		lowHalves ^= lowHalves << (width / 2)
-	}
+	return blocks
 }

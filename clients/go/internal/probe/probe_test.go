@@ -61,20 +61,20 @@ func TestKeysAreThoseOfTheVectors(t *testing.T) {
 
 func TestAFilterNeedsEachBitOfTheVectors(t *testing.T) {
 	for _, vector := range readVectors(t).Bits {
-		// The last round leaves out no lane.
-		for leftOut := range len(vector.Bits) + 1 {
-			data := make([]byte, vector.Blocks*blockBytes)
-			for lane, bit := range vector.Bits {
-				if lane != leftOut {
-					binary.LittleEndian.PutUint32(data[vector.Block*blockBytes+4*lane:], 1<<bit)
-				}
-			}
-			filter, err := newBloom(data, uint64(vector.Salt), vector.Seed)
-			if err != nil {
-				t.Fatal(err)
-			}
-			if got := filter.has(uint64(vector.Key)); got != (leftOut == len(vector.Bits)) {
-				t.Errorf("without lane %d, has(%x) is %v", leftOut, vector.Key, got)
+		data := make([]byte, vector.Blocks*blockBytes)
+		for lane, bit := range vector.Bits {
+			binary.LittleEndian.PutUint32(data[vector.Block*blockBytes+4*lane:], 1<<bit)
+		}
+		filter, err := newBloom(data, uint64(vector.Salt), vector.Seed)
+		if err != nil || !filter.has(uint64(vector.Key)) {
+			t.Fatalf("a filter with the bits of %x lacks it: %v", vector.Key, err)
+		}
+		whole := filter.blocks[vector.Block]
+		for lane, bit := range vector.Bits {
+			filter.blocks[vector.Block] = whole
+			filter.blocks[vector.Block][lane/2] &^= 1 << (lane%2*32 + bit)
+			if filter.has(uint64(vector.Key)) {
+				t.Errorf("a filter has %x without its bit in lane %d", vector.Key, lane)
 			}
 		}
 	}
@@ -167,10 +167,10 @@ func TestAMaskAgreesWithSingleProbes(t *testing.T) {
 
 func TestAGroupMissesNoKeyWhateverItsFiltersSizes(t *testing.T) {
 	random := rand.New(rand.NewPCG(3, 4))
-	for _, filterCount := range []int{2, 3, maxGroupFilters, maxGroupFilters + 1, 40} {
+	for _, filterCount := range []int{2, 3, 8, 20, 100} {
 		for _, mostKeys := range []int{1, 50, 1000} {
 			// The others make the mask long enough for cells.
-			others := randomHashes(random, 10_000)
+			others := randomHashes(random, 20_000)
 			hashes := slices.Clone(others)
 			var filters []*bloom
 			for range filterCount {
@@ -201,7 +201,7 @@ func TestAGroupMissesNoKeyWhateverItsFiltersSizes(t *testing.T) {
 
 // BenchmarkMask is for profiling. Its users have sealed filters as full as the server's, and one list.
 func BenchmarkMask(b *testing.B) {
-	for _, user := range []struct{ filters, marksEach, seeds int }{{8, 340, 1}, {8, 340, 8}, {24, 4000, 1}} {
+	for _, user := range []struct{ filters, marksEach, seeds int }{{8, 340, 3}, {8, 340, 8}, {24, 4000, 3}} {
 		b.Run(fmt.Sprintf("marks=%d/seeds=%d", (user.filters+1)*user.marksEach, user.seeds), func(b *testing.B) {
 			random := rand.New(rand.NewPCG(1, 2))
 			hashes := randomHashes(random, 200_000)
