@@ -2,6 +2,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 import pytest
+
 from harness import LANGUAGES, new_user
 from harness.driver import Driver, build
 from harness.mock import Mock

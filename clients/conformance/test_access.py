@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import trustme
 from cryptography.hazmat.primitives import serialization
+
 from harness import PATIENCE_MS
 from harness.driver import Driver, Failed
 from harness.servers import Server

@@ -1,6 +1,7 @@
 """What a client adds to a call, and every RPC against a real server."""
 
 import pytest
+
 from harness import DAY, Json, now, posts
 from harness.driver import Driver, Failed
 from harness.mock import Mock

@@ -1,6 +1,7 @@
 """A degraded page is for a service that is down, late or overloaded, and for nothing else."""
 
 import pytest
+
 from harness import Json
 from harness.driver import Driver, Failed
 from harness.mock import Mock

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pytest
+
 from harness import DAY, SECOND, Json, messages
 from harness.driver import Driver
 from harness.mock import Mock

@@ -5,6 +5,7 @@ import time
 from contextlib import closing
 
 import pytest
+
 from harness import DAY, PATIENCE_MS, Json, long_posts, messages, new_user, now, posts, wait_until
 from harness.driver import Driver, Failed
 from harness.mock import Mock

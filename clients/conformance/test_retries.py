@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
+
 from harness import PATIENCE, PATIENCE_MS, Json, long_posts, new_user, posts, wait_until
 from harness.driver import Driver, Failed
 from harness.mock import Mock

@@ -1,8 +1,10 @@
 """A client's snapshot hides what the vectors say, and what Filter would."""
 
 import json
+import random
 
 import pytest
+
 from harness import CHECKOUT, DAY, Json, messages, new_user, now, posts
 from harness.driver import Driver, Failed
 from harness.mock import Mock
@@ -123,6 +125,19 @@ def test_a_live_snapshot_hides_what_filter_drops(
     driver.connect(server.address)
     driver.ask("get_snapshot", request=request)
     assert driver.hidden(CANDIDATES) == dropped
+
+
+def test_a_mask_is_right_wherever_the_catalog_ends(driver: Driver) -> None:
+    """Fast masks work in rounds, and reuse their buffers from one round and one filter to the next."""
+    dense_bytes = [0xFF ^ 1 << bit for bit in range(8)]
+    rng = random.Random(1)
+    parts = [{"blocks": bytes(rng.choices(dense_bytes, k=64 * blocks))} for blocks in [40, 1, 7, 90]]
+    snapshot = {**SMALL, "namespaces": [{"name": "default", "threshold": 1, "parts": parts}]}
+    driver.ask("load_snapshot", hex=messages.encode("Snapshot", snapshot).hex())
+    hidden = driver.hidden(8192)
+    assert 1000 < len(hidden) < 7000
+    for size in [1, 63, 129, 1025, 4095, 4097, 4300]:
+        assert driver.hidden(size) == [row for row in hidden if row < size]
 
 
 def test_rows_are_probed_in_the_order_given(driver: Driver, server: Server, user: str) -> None:

@@ -5,9 +5,8 @@ import sys
 import tempfile
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
 import grpc
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 
 from . import CHECKOUT, Json
 
