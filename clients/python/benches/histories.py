@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -51,7 +51,7 @@ def server_with(histories: dict[str, list[str]]) -> Iterator[Process]:
 
 
 def _mark(client: Client, user: str, posts: list[str]) -> None:
-    now = datetime.now(UTC)
+    now = datetime.now(timezone.utc)
     visits = [Mark(user, posts[n::VISITS], seen_at=now - WINDOW * (n + 0.5) / VISITS) for n in range(VISITS)]
     for start in range(0, VISITS, 20):
         failures = client.batch_mark_seen(visits[start : start + 20]).failures

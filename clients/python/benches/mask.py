@@ -1,11 +1,10 @@
 """A snapshot's mask over a catalogue, beside scoring the same posts in numpy. Start it with `run mask`."""
 
-import os
+import ctypes
 import statistics
 import time
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import threadpoolctl
@@ -29,17 +28,30 @@ def milliseconds(work: Callable[[], object], rounds: int) -> float:
     return 1_000 * statistics.median(times)
 
 
-def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+class MallInfo(ctypes.Structure):
+    """glibc's `struct mallinfo2`."""
+
+    _fields_ = tuple(
+        (name, ctypes.c_size_t)
+        for name in "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost".split()  # noqa: SIM905
+    )
+
+
+def allocated_bytes() -> int:
+    """From malloc. Resident memory would miss a catalogue that fits into what was freed earlier."""
+    mallinfo2 = ctypes.CDLL(None).mallinfo2
+    mallinfo2.restype = MallInfo
+    info = mallinfo2()
+    return int(info.uordblks + info.hblkhd)
 
 
 def catalogue(posts: int) -> Catalog:
     ids = [post_id(number) for number in range(posts)]
-    before = resident_bytes()
+    before = allocated_bytes()
     start = time.thread_time()
     catalog = Catalog(ids)
     seconds = time.thread_time() - start
-    size = resident_bytes() - before
+    size = allocated_bytes() - before
     print(f"| {posts:,} | {size / 1e6:.1f} | {size / posts:.1f} | {1e9 * seconds / posts:.0f} |")
     return catalog
 
@@ -74,9 +86,7 @@ def main() -> None:
         end=" ",
     )
     print(f"on {blas['num_threads']} thread\n")
-    print(
-        "| Posts in the catalogue | Resident memory, MB | Bytes a post | Building from strings, ns a post |"
-    )
+    print("| Posts in the catalogue | Memory, MB | Bytes a post | Building from strings, ns a post |")
     print("|---|---|---|---|")
     catalogs = [catalogue(posts) for posts in ROUNDS]
     print(

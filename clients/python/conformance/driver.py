@@ -5,7 +5,7 @@ import json
 import re
 import sys
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from enum import Enum
 from typing import Any
 
@@ -17,7 +17,7 @@ from unseen.results import Page, Refusal
 
 Json = dict[str, Any]
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
 MICROSECOND = timedelta(microseconds=1)
 # The first that fits counts, and a SnapshotError is a ValueError too.
 CODES: dict[type[Exception], str] = {

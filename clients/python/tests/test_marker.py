@@ -1,7 +1,7 @@
 import asyncio
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
@@ -90,7 +90,7 @@ def test_a_mark_is_copied_and_dated_when_it_is_made(client: Client, server: Proc
         posts = ["p1"]
         marker.mark("ann", posts)
         posts[0] = "p2"
-        marked_by = datetime.now(UTC)
+        marked_by = datetime.now(timezone.utc)
         server.start()
     (hit,) = client.check("ann", ["p1", "p2"]).hits
     assert hit.index == 0 and hit.last_seen_after and hit.last_seen_after <= marked_by
@@ -211,7 +211,7 @@ def test_marks_of_more_bytes_than_a_request_holds_are_split(client: Client, serv
         ({"user_id": ""}, "user_id: an id has 1 to 256 bytes, not 0"),
         ({"post_ids": ["é" * 129]}, "post_ids: an id has 1 to 256 bytes, not 258"),
         ({"namespace": "n" * 257}, "namespace has at most 256 bytes"),
-        ({"seen_at": datetime.now(UTC).replace(tzinfo=None)}, "no time zone"),
+        ({"seen_at": datetime.now(timezone.utc).replace(tzinfo=None)}, "no time zone"),
         ({"post_ids": range(50_001)}, "at most 50000 post ids"),
         ({"post_ids": ["p" * 256] * 13_000}, "must fit a batch"),
         ({"post_ids": range(11)}, "can never fit a capacity of 10"),

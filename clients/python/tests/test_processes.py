@@ -67,6 +67,23 @@ def test_a_forked_child_sends_its_own_marks_and_not_its_parents(
     assert impressions(server, "ann", ["parent", "child", "child-call", "parent-call"]) == [1, 1, 1, 1]
 
 
+def test_an_async_client_works_in_a_child_unless_its_parent_has_called(server: Process) -> None:
+    program = f"""
+        client = unseen.AsyncClient({server.address!r}, timeout=30)
+        for _ in range(2):
+            if os.fork() == 0:
+                try:
+                    print(asyncio.run(client.filter("ann", ["p1"])).post_ids, flush=True)
+                except RuntimeError as error:
+                    print(error, flush=True)
+                os._exit(0)
+            assert os.wait()[1] == 0
+            asyncio.run(client.list_namespaces())
+    """
+    first, second = with_client(server.address, program).stdout.splitlines()
+    assert first == "['p1']" and "before this process was forked" in second
+
+
 def test_the_example_ranker_pages_without_a_repeat_and_outlasts_its_server(serve: Serve) -> None:
     server = serve(config=EXAMPLE_CONFIG)
     ranker = str(ROOT / "examples" / "ranker.py")

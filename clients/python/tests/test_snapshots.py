@@ -1,7 +1,7 @@
 import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import numpy as np
@@ -38,11 +38,11 @@ def test_a_malformed_vector_is_refused(vector: dict[str, Any]) -> None:
 def test_any_valid_time_can_be_read(time: datetime) -> None:
     message = pb.Snapshot(scheme=1, namespaces=[pb.SnapshotNamespace(name="default", threshold=1)])
     message.taken_at.FromDatetime(time)
-    assert Snapshot.from_bytes(message.SerializeToString()).taken_at == time.replace(tzinfo=UTC)
+    assert Snapshot.from_bytes(message.SerializeToString()).taken_at == time.replace(tzinfo=timezone.utc)
 
 
 def test_a_live_snapshot_hides_what_filter_does(client: Client) -> None:
-    before = datetime.now(UTC)
+    before = datetime.now(timezone.utc)
     client.mark_seen("ann", range(0, 20_000, 2), seen_at=before - timedelta(days=9))
     client.mark_seen("ann", [1], namespace="counted")
     client.unmark_seen("ann", [2])
@@ -54,7 +54,7 @@ def test_a_live_snapshot_hides_what_filter_does(client: Client) -> None:
         np.flatnonzero(~mask).tolist()
         == client.filter("ann", range(40_000), indexes_only=True, **options).indexes
     )
-    assert before <= snapshot.taken_at <= datetime.now(UTC)
+    assert before <= snapshot.taken_at <= datetime.now(timezone.utc)
     assert {each.name: each.threshold for each in snapshot.namespaces} == {"default": 1, "counted": 1}
     assert not client.get_snapshot("ann", look_back={"default": timedelta(days=1)}).hides(0)
 

@@ -2,8 +2,9 @@
 
 import asyncio
 import inspect
+import os
 from collections.abc import Callable, Coroutine, Iterable
-from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, ClassVar, Concatenate, Literal, ParamSpec, TypeVar, get_args
 
 import grpc
 import grpc.aio
@@ -18,7 +19,7 @@ from unseen.results import Refusal
 from unseen.v1.seen_filter_pb2_grpc import SeenFilterStub
 
 if TYPE_CHECKING:
-    from typing import Self
+    from typing_extensions import Self
 
 Arguments = ParamSpec("Arguments")
 Method = TypeVar("Method", bound=Callable[..., Any])
@@ -142,6 +143,9 @@ class AsyncClient:
     A call that is cancelled raises CancelledError, also under `fail_open`.
     """
 
+    # gRPC's asyncio support crashes or hangs in the child of a process that has used it.
+    _process_that_connected: ClassVar[int | None] = None
+
     def __init__(
         self,
         address: str | Iterable[str],
@@ -211,6 +215,10 @@ class AsyncClient:
         """A channel belongs to the loop that opened it, and is of no use once that has closed."""
         if self._closed:
             raise ClosedError("the client is closed")
+        if AsyncClient._process_that_connected not in (None, os.getpid()):
+            raise RuntimeError(
+                "an AsyncClient made a call before this process was forked: fork first, or spawn"
+            )
         if self._loop is None or self._loop.is_closed():
             return False
         if self._loop is not asyncio.get_running_loop():
@@ -222,6 +230,7 @@ class AsyncClient:
         # Another call may have connected meanwhile.
         if not self._is_connected():
             channel: grpc.aio.Channel = self._settings.open(grpc.aio, target)
+            AsyncClient._process_that_connected = os.getpid()
             self._loop = asyncio.get_running_loop()
             self._channel = channel
             self._stub = SeenFilterStub(channel)

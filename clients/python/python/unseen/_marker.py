@@ -18,7 +18,7 @@ from unseen._sender import Sender
 from unseen._values import Id
 
 if TYPE_CHECKING:
-    from typing import Self
+    from typing_extensions import Self
 
 _log = logging.getLogger("unseen")
 

@@ -7,7 +7,7 @@ import random
 from collections import OrderedDict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from itertools import takewhile
 
 from unseen import _values as values
@@ -48,7 +48,7 @@ class Entry:
         size = _MARK_FRAMING + namespace_bytes + _id_bytes([user], "user_id") + _id_bytes(posts, "post_ids")
         if size >= BATCH_BYTES:
             raise ValueError(f"a mark must fit a batch of {BATCH_BYTES} bytes, and this one takes {size}")
-        time = datetime.now(UTC) if seen_at is None else values.aware(seen_at, "seen_at")
+        time = datetime.now(timezone.utc) if seen_at is None else values.aware(seen_at, "seen_at")
         return cls(user, posts, namespace, time, size)
 
     def mark(self) -> Mark:

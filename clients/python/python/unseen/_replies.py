@@ -1,6 +1,6 @@
 """Turns the server's messages into results."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 from unseen import results
@@ -132,7 +132,7 @@ def _settings(settings: pb.NamespaceSettings) -> results.NamespaceSettings:
 
 
 def _time(message: Any, field: str) -> datetime | None:
-    return getattr(message, field).ToDatetime(UTC) if message.HasField(field) else None
+    return getattr(message, field).ToDatetime(timezone.utc) if message.HasField(field) else None
 
 
 def _duration(message: Any, field: str) -> timedelta | None:

@@ -3,7 +3,7 @@
 import operator
 import secrets
 from collections.abc import Iterable
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta, timezone
 from numbers import Real
 from typing import Any, TypeAlias
 
@@ -13,9 +13,9 @@ from google.protobuf.timestamp_pb2 import Timestamp
 
 Id: TypeAlias = "str | int | np.integer[Any]"
 
-EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_FIRST_TIME = datetime.min.replace(tzinfo=UTC)
-_LAST_TIME = datetime.max.replace(tzinfo=UTC)
+EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+_FIRST_TIME = datetime.min.replace(tzinfo=timezone.utc)
+_LAST_TIME = datetime.max.replace(tzinfo=timezone.utc)
 _SECONDS_A_DAY = 86_400
 _MAX_TIMEOUT = 365 * _SECONDS_A_DAY
 

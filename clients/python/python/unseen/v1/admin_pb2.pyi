@@ -14,11 +14,23 @@ DESCRIPTOR: google.protobuf.descriptor.FileDescriptor
 
 @typing.final
 class ExportRequest(google.protobuf.message.Message):
+    """Unset, it is for the whole store."""
+
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
+    PART_FIELD_NUMBER: builtins.int
+    PARTS_FIELD_NUMBER: builtins.int
+    part: builtins.int
+    """Which part to export, from 1. Part 1 has the costly posts."""
+    parts: builtins.int
+    """How many parts the users are split into, by their keys. At most 256."""
     def __init__(
         self,
+        *,
+        part: builtins.int = ...,
+        parts: builtins.int = ...,
     ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["part", b"part", "parts", b"parts"]) -> None: ...
 
 global___ExportRequest = ExportRequest
 
