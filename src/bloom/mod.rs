@@ -84,7 +84,7 @@ struct Block([u32; LANES]);
 
 impl Block {
     fn mask(post: PostHash, salt: Salt) -> Self {
-        let words = mask_words(post, salt);
+        let words = halves(salted(post, salt));
         Self(std::array::from_fn(|lane| 1 << (words[lane / 8].wrapping_mul(LANE_MULTIPLIERS[lane]) >> 27)))
     }
 
@@ -107,11 +107,15 @@ pub fn mix(mut x: u64) -> u64 {
     x ^ (x >> 31)
 }
 
+#[inline(always)]
+fn salted(post: PostHash, salt: Salt) -> u64 {
+    mix(post.0 ^ salt.0)
+}
+
 /// One word for each half of the lanes. With a single 32-bit word, equal words
 /// alone would cause more false positives than the lowest rates allow.
 #[inline(always)]
-fn mask_words(post: PostHash, salt: Salt) -> [u32; 2] {
-    let mixed = mix(post.0 ^ salt.0);
+fn halves(mixed: u64) -> [u32; 2] {
     [mixed as u32, (mixed >> 32) as u32]
 }
 

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use fearless_simd::{Level, dispatch, prelude::*, u32x8, u32x16};
 
-use super::{BloomFilter, LANE_MULTIPLIERS, PostHash, Salt, block_index, mask_words};
+use super::{BloomFilter, LANE_MULTIPLIERS, PostHash, Salt, block_index, halves, salted};
 
 /// Probes batches with one instruction set.
 #[derive(Clone, Copy, Debug)]
@@ -35,7 +35,7 @@ impl Prober {
     ///
     /// Neighbours in `filters` that share a salt share the work of masking.
     pub fn probe(self, mut filters: &[&BloomFilter], posts: &[PostHash], hits: &mut [u32]) {
-        let mut first = 0;
+        let (mut first, hits) = (0, &mut hits[..posts.len()]);
         while let Some((salt, group)) = next_group(&mut filters) {
             dispatch!(self.0, simd => probe_group(simd, salt, (group, first), posts, hits));
             first += group.len();
@@ -81,10 +81,15 @@ fn probe_group<S: Simd>(
     bring_into_cache(filters, posts.len());
     let multipliers = u32x16::from_slice(simd, &LANE_MULTIPLIERS);
     let one = u32x16::splat(simd, 1);
-    let (mut masks, mut places) = ([one; TILE], [0; TILE]);
+    let (mut mixed, mut masks) = ([0; TILE], [one; TILE]);
+    let (mut places, mut missing) = ([0; TILE], [0; TILE]);
+    // Each step is a loop of its own, so that the compiler vectorises those that it can.
     for (posts, hits) in posts.chunks(TILE).zip(hits.chunks_mut(TILE)) {
-        for (&post, mask) in posts.iter().zip(&mut masks) {
-            let [low, high] = mask_words(post, salt);
+        for (&post, mixed) in posts.iter().zip(&mut mixed) {
+            *mixed = salted(post, salt);
+        }
+        for (&mixed, mask) in mixed[..posts.len()].iter().zip(&mut masks) {
+            let [low, high] = halves(mixed);
             let words = simd.combine_u32x8(u32x8::splat(simd, low), u32x8::splat(simd, high));
             *mask = one << ((multipliers * words) >> 27);
         }
@@ -92,24 +97,25 @@ fn probe_group<S: Simd>(
         // costs more than the filters it would skip.
         for (filter, number) in filters.iter().zip(first..) {
             let (blocks, multiplier) = (&filter.blocks[..], filter.multiplier);
-            // A loop of its own, which the compiler vectorises.
             for (&post, place) in posts.iter().zip(&mut places) {
                 *place = block_index(post, multiplier, blocks.len()) as u32;
             }
-            for ((&place, &mask), hit) in places.iter().zip(&masks).zip(&mut *hits) {
-                let missing = mask & !u32x16::from_slice(simd, &blocks[place as usize].0);
-                *hit |= u32::from(is_zero(simd, missing)) << number;
+            for ((&place, &mask), missing) in places[..posts.len()].iter().zip(&masks).zip(&mut missing) {
+                *missing = any_missing(simd, mask, u32x16::from_slice(simd, &blocks[place as usize].0));
+            }
+            for (&missing, hit) in missing.iter().zip(&mut *hits) {
+                *hit |= u32::from(missing == 0) << number;
             }
         }
     }
 }
 
-/// One comparison, whether a register holds all 16 lanes or fewer.
+/// Zero if `block` has all of `mask`. One test, whether a register holds all 16 lanes or fewer.
 #[inline(always)]
-fn is_zero<S: Simd>(simd: S, lanes: u32x16<S>) -> bool {
+fn any_missing<S: Simd>(simd: S, mask: u32x16<S>, block: u32x16<S>) -> u16 {
     if S::u32s::LEN >= 16 {
-        return lanes.simd_eq(0).all_true();
+        return (mask & block).simd_eq(0).to_bitmask() as u16;
     }
-    let (low, high) = simd.split_u32x16(lanes);
-    (low | high).simd_eq(0).all_true()
+    let (low, high) = simd.split_u32x16(mask & !block);
+    (!(low | high).simd_eq(0).all_true()).into()
 }

@@ -3,11 +3,16 @@
 
 use std::cmp::Reverse;
 
+use fearless_simd::{Level, dispatch};
+
 use super::namespace::{Keys, Part, SnapshotNamespace};
 use crate::bloom::{BloomFilter, FILTERS_A_PROBE, PostHash, Prober};
 
 /// Long enough to repay fetching the filters, and short enough to stay in the second-level cache.
 const POSTS_A_ROUND: usize = 4_096;
+
+/// So many posts are passed over with one test, if none of them is in doubt.
+const RUN: usize = 32;
 
 /// Lets about one post in 500 through by mistake.
 const KEYS_A_SIEVE_WORD: usize = 2;
@@ -35,13 +40,13 @@ impl Sieve {
         sieve
     }
 
-    #[inline]
+    #[inline(always)]
     fn locate(&self, PostHash(key): PostHash) -> (usize, u64) {
         let bits = 1 << (key % 64) | 1 << (key / 64 % 64) | 1 << (key / 4_096 % 64);
         ((key >> 32) as usize & (self.0.len() - 1), bits)
     }
 
-    #[inline]
+    #[inline(always)]
     fn may_have(&self, post: PostHash) -> bool {
         let (word, bits) = self.locate(post);
         self.0[word] & bits == bits
@@ -72,13 +77,20 @@ impl Masker {
 
     /// `namespaces` are those that it was made from.
     pub fn mask(&self, namespaces: &[SnapshotNamespace], posts: &[PostHash]) -> Vec<bool> {
+        // The plain loops gain from the processor's widest instructions too.
+        dispatch!(Level::new(), _simd => self.mask_in_rounds(namespaces, posts))
+    }
+
+    #[inline(always)]
+    fn mask_in_rounds(&self, namespaces: &[SnapshotNamespace], posts: &[PostHash]) -> Vec<bool> {
         let filters: Vec<_> = self.filters.iter().collect();
         let mut mask = vec![false; posts.len()];
         let mut hits = vec![0; posts.len().min(POSTS_A_ROUND)];
-        let mut in_doubt = Vec::with_capacity(hits.len());
+        let mut in_doubt = vec![false; hits.len()];
         for (posts, mask) in posts.chunks(POSTS_A_ROUND).zip(mask.chunks_mut(POSTS_A_ROUND)) {
-            in_doubt.clear();
-            in_doubt.extend(posts.iter().map(|&post| self.sieve.may_have(post)));
+            for (&post, in_doubt) in posts.iter().zip(&mut in_doubt) {
+                *in_doubt = self.sieve.may_have(post);
+            }
             for (filters, decisive) in filters.chunks(FILTERS_A_PROBE).zip(&self.decisive) {
                 hits.fill(0);
                 Prober::best().probe(filters, posts, &mut hits);
@@ -87,9 +99,12 @@ impl Masker {
                     *in_doubt |= hit & !decisive != 0;
                 }
             }
-            for ((&post, hidden), &in_doubt) in posts.iter().zip(mask).zip(&in_doubt) {
-                if in_doubt && !*hidden {
-                    *hidden = namespaces.iter().any(|namespace| namespace.hides(post));
+            for (first, run) in (0..).step_by(RUN).zip(in_doubt[..posts.len()].chunks(RUN)) {
+                if !run.iter().fold(false, |any, &in_doubt| any | in_doubt) {
+                    continue;
+                }
+                for row in (first..).zip(run).filter(|(_, in_doubt)| **in_doubt).map(|(row, _)| row) {
+                    mask[row] = mask[row] || namespaces.iter().any(|namespace| namespace.hides(posts[row]));
                 }
             }
         }

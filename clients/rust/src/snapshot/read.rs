@@ -91,7 +91,8 @@ fn namespace(bytes: &[u8], room_for_parts: &mut usize) -> Result<SnapshotNamespa
             1 => namespace.name = str::from_utf8(field.bytes()?).map_err(refusal)?.to_owned(),
             2 => threshold = field.varint()? as u32,
             3 => {
-                *room_for_parts = room_for_parts.checked_sub(1).ok_or_else(|| refusal("it has too many parts"))?;
+                *room_for_parts =
+                    room_for_parts.checked_sub(1).ok_or_else(|| refusal("it has too many parts"))?;
                 namespace.parts.push(part(field.bytes()?)?);
             }
             4 => namespace.mark_count = field.varint()? as u32,
