@@ -9,11 +9,24 @@ use prometheus_client::registry::Registry;
 /// The `method` and `status` of a call.
 pub type CallLabels = [(&'static str, &'static str); 2];
 
-/// One `namespace`, `shard` or `source`.
+/// One `shard` or `source`.
 pub type Label = [(&'static str, String); 1];
 
 pub fn label(name: &'static str, value: &str) -> Label {
     [(name, value.to_owned())]
+}
+
+/// A namespace's name, twice. The Prometheus Operator puts its own value in `namespace`, and
+/// leaves `seen_namespace` alone.
+pub type NamespaceLabels = [(&'static str, String); 2];
+
+pub fn namespace_labels(name: &str) -> NamespaceLabels {
+    ["namespace", "seen_namespace"].map(|label| (label, name.to_owned()))
+}
+
+/// From a second to a week.
+fn ages() -> Histogram {
+    Histogram::new([1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3_600.0, 21_600.0, 86_400.0, 604_800.0])
 }
 
 /// From 50 µs to 13 s.
@@ -49,17 +62,23 @@ metrics! {
     calls: Family<CallLabels, Counter> = Family::default(), "Calls answered";
     call_duration_seconds: Family<CallLabels, Histogram, fn() -> Histogram> =
         Family::new_with_constructor(seconds), "Time from a call's headers to its reply";
+    batch_entries: Family<CallLabels, Counter> = Family::default(),
+        "Entries of batches that were answered, by the status that a single call would have had, or IGNORED";
     candidates: Counter = Counter::default(), "Candidates sent to Filter and Take";
     candidates_dropped: Counter = Counter::default(), "Candidates looked at and dropped, for any reason";
-    marks: Family<Label, Counter> = Family::default(), "Posts recorded by MarkSeen and BatchMarkSeen";
-    drops: Family<Label, Counter> = Family::default(), "Candidates that a namespace hid";
-    refills: Family<Label, Counter> = Family::default(), "Hidden candidates that came back to fill a page";
-    pages: Family<Label, Counter> = Family::default(), "Pages with a limit, by hold namespace, which is empty for Filter";
-    short_pages: Family<Label, Counter> = Family::default(), "Those with fewer unseen posts than their limit";
+    marks: Family<NamespaceLabels, Counter> = Family::default(), "Posts recorded by MarkSeen and BatchMarkSeen";
+    mark_age_seconds: Family<NamespaceLabels, Histogram, fn() -> Histogram> =
+        Family::new_with_constructor(ages), "Time from a mark's seen_at to its arrival";
+    drops: Family<NamespaceLabels, Counter> = Family::default(), "Candidates that a namespace hid";
+    refills: Family<NamespaceLabels, Counter> = Family::default(), "Hidden candidates that came back to fill a page";
+    pages: Family<NamespaceLabels, Counter> = Family::default(), "Pages with a limit, by hold namespace, which is empty for Filter";
+    short_pages: Family<NamespaceLabels, Counter> = Family::default(), "Those with fewer unseen posts than their limit";
     estimated_false_positive_rate: Histogram = rates(),
-        "The chance that an unseen candidate was dropped, for each Filter and Take";
+        "The chance that an unseen candidate was dropped, for each Filter, Take and snapshot";
     filters_over_rate: Counter = Counter::default(),
-        "Filters and Takes whose estimated false-positive rate was above the configured one";
+        "Filters, Takes and snapshots whose estimated false-positive rate was above the configured one";
+    merges_over_rate: Counter = Counter::default(), "Merges that left their target above a configured rate";
+    merge_skipped_marks: Family<NamespaceLabels, Counter> = Family::default(), "Marks that max_rate_factor kept out";
     cache_hits: Counter = Counter::default(), "Records found current in the cache";
     cache_misses: Counter = Counter::default(), "Records read from the store";
     cache_bytes: Gauge = Gauge::default(), "Bytes of decoded records in the cache";
@@ -72,12 +91,13 @@ metrics! {
     store_full: Counter = Counter::default(), "Writes that the store refused for lack of memory";
     reload_failing: Family<Label, Gauge> = Family::default(), "Whether a changed file is bad, so that its old content is in force";
     store_file_bytes: Gauge = Gauge::default(), "Size of sled's file";
-    stored_bytes: Gauge = Gauge::default(), "Bytes of live records at this process's last full sweep";
-    stored_users: Gauge = Gauge::default(), "Users with a record at this process's last full sweep";
+    stored_bytes: Gauge = Gauge::default(), "Bytes of live records at the last sweep of each shard";
+    stored_users: Gauge = Gauge::default(), "Users with a record at the last sweep of each shard";
     sweep_visited_users: Gauge = Gauge::default(), "Users visited by the running sweep, or else the last";
     sweep_rewrites: Counter = Counter::default(), "Records that a sweep folded, sealed, trimmed or removed";
-    sweep_failures: Counter = Counter::default(), "Times that a sweep was interrupted";
-    sweep_completed_timestamp_seconds: Gauge = Gauge::default(), "When this process last finished a sweep";
+    sweep_failures: Counter = Counter::default(), "Times that a sweep was interrupted, or had to pass over a record";
+    sweep_lag_seconds: Gauge = Gauge::default(), "How long ago the oldest unfinished sweep of a shard was due";
+    sweep_completed_timestamp_seconds: Gauge = Gauge::default(), "When this process last finished sweeping a shard";
     distinct_users: Gauge = Gauge::default(), "Distinct users this process served in the last hour";
 }
 

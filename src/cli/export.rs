@@ -4,26 +4,32 @@ use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
 use futures_util::stream::{self, BoxStream, StreamExt};
 use indicatif::HumanBytes;
 use tempfile::NamedTempFile;
+use tonic::{Code, Status};
 
-use super::client::{ClientArgs, explain};
+use super::client::{ClientArgs, Connection, explain, is_transport};
 use super::restore::{losses, reader};
 use super::terminal::{self, Unit};
-use super::tokens;
-use crate::engine::backup::{Totals, export_stopped};
+use super::{parts, tokens};
+use crate::engine::Engine;
+use crate::engine::backup::Totals;
 use crate::proto::ExportRequest;
 use crate::proto::admin_client::AdminClient;
-use crate::store::Salvage;
+use crate::store::{Part, Salvage};
 
 const DRAFT_PREFIX: &str = ".unseen-export";
 
+/// A part that fails is tried again after each of these, in which slots may finish moving.
+const PAUSES: [Duration; 3] = [Duration::from_secs(1), Duration::from_secs(5), Duration::from_secs(20)];
+
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to save the backup. A file that is there is replaced only by a complete one; else it goes to FILE.partial
+    /// Where to save the backup; with --parts, a folder. A file that is there is replaced only by a complete one; else it goes to FILE.partial
     file: PathBuf,
 
     /// The server, such as http://127.0.0.1:50051
@@ -33,6 +39,22 @@ pub struct Args {
     /// Read this stopped directory instead, even if it is damaged. Nothing in it changes
     #[arg(long, value_name = "DIR")]
     data_dir: Option<PathBuf>,
+
+    /// Split the backup into this many files, up to 256. A failure then costs only one of them
+    #[arg(long, value_parser = clap::value_parser!(u32).range(1..=256), value_name = "N")]
+    parts: Option<u32>,
+
+    /// Export only these parts, from 1, as when several machines share the work
+    #[arg(long, requires = "parts", value_delimiter = ',', value_name = "N,...")]
+    part: Vec<u32>,
+
+    /// Keep the parts that are in the folder, and export the rest
+    #[arg(long, requires = "parts")]
+    resume: bool,
+
+    /// How many parts to export side by side
+    #[arg(long, default_value_t = 2, requires = "parts", value_parser = clap::value_parser!(u8).range(1..), value_name = "N")]
+    jobs: u8,
 
     #[command(flatten)]
     client: ClientArgs,
@@ -62,32 +84,107 @@ fn new_draft(directory: &Path) -> Result<NamedTempFile> {
     Ok(draft)
 }
 
-async fn pieces(args: &Args) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
-    if let Some(data_dir) = args.data_dir.clone() {
+enum Source {
+    Stopped(Engine),
+    Running(AdminClient<Connection>),
+}
+
+impl Source {
+    async fn open(args: &Args, directory: &Path) -> Result<Self> {
+        let Some(data_dir) = args.data_dir.clone() else {
+            let server = args.server.as_deref().unwrap_or_default();
+            return Ok(Self::Running(AdminClient::new(
+                args.client.connect(server, tokens::ADMIN_VARIABLE).await?,
+            )));
+        };
+        let whole = data_dir.canonicalize().with_context(|| format!("cannot find {data_dir:?}"))?;
+        ensure!(
+            !directory.canonicalize()?.starts_with(whole),
+            "the backup has to go outside the data directory"
+        );
         let salvage = tokio::task::spawn_blocking(move || Salvage::open(&data_dir)).await??;
-        let mut pieces = export_stopped(Arc::new(salvage));
-        return Ok(stream::poll_fn(move |context| pieces.poll_recv(context)).map(|piece| Ok(piece?)).boxed());
+        Ok(Self::Stopped(Engine::for_export(Arc::new(salvage))))
     }
-    let server = args.server.as_deref().unwrap_or_default();
-    let mut admin = AdminClient::new(args.client.connect(server, tokens::ADMIN_VARIABLE).await?);
-    let pieces = admin.export(ExportRequest {}).await.map_err(|status| explain(&status))?.into_inner();
-    Ok(pieces.map(|piece| piece.map(|piece| piece.data).map_err(|status| explain(&status))).boxed())
+
+    async fn pieces(&self, part: Part) -> Result<BoxStream<'static, Result<Vec<u8>>>> {
+        match self {
+            Self::Stopped(engine) => {
+                let mut pieces = engine.export(part);
+                Ok(stream::poll_fn(move |context| pieces.poll_recv(context)).map(|piece| Ok(piece?)).boxed())
+            }
+            Self::Running(admin) => {
+                let request = ExportRequest { part: part.number(), parts: part.of() };
+                let pieces = admin.clone().export(request).await.map_err(failed)?.into_inner();
+                Ok(pieces.map(|piece| Ok(piece.map_err(failed)?.data)).boxed())
+            }
+        }
+    }
+}
+
+/// Marks a failure that may be over a moment later.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+struct Passing(anyhow::Error);
+
+fn failed(status: Status) -> anyhow::Error {
+    let may_pass = status.code() == Code::Unavailable || is_transport(&status);
+    if may_pass { Passing(explain(&status)).into() } else { explain(&status) }
+}
+
+fn folder_of(file: &Path) -> &Path {
+    file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
 }
 
 async fn export(args: &Args) -> Result<Totals> {
     let file = &args.file;
-    ensure!(file.is_file() || !(file.exists() || file == "-"), "a backup goes to a regular file");
-    let directory = file.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    if let Some(data_dir) = &args.data_dir {
-        let data_dir = data_dir.canonicalize().with_context(|| format!("cannot find {data_dir:?}"))?;
-        ensure!(
-            !directory.canonicalize()?.starts_with(data_dir),
-            "the backup has to go outside the data directory"
-        );
+    if let Some(count) = args.parts {
+        return export_parts(args, file, count).await;
     }
-    let mut draft = new_draft(directory)?;
+    ensure!(file.is_file() || !(file.exists() || file == "-"), "a backup goes to a regular file");
+    save(&Source::open(args, folder_of(file)).await?, Part::WHOLE, file).await
+}
 
-    let mut pieces = pieces(args).await?;
+async fn export_parts(args: &Args, folder: &Path, count: u32) -> Result<Totals> {
+    ensure!(
+        args.part.iter().all(|&number| Part::new(number, count).is_some()),
+        "--part is from 1 to {count}"
+    );
+    let source = Source::open(args, if folder.exists() { folder } else { folder_of(folder) }).await?;
+    fs::create_dir_all(folder)?;
+    let found = parts::found_in(folder)?;
+    ensure!(found.iter().all(|part| part.of() == count), "it has a backup that is split differently");
+    let wanted = parts::all(count).filter(|part| args.part.is_empty() || args.part.contains(&part.number()));
+    let (done, wanted): (Vec<_>, Vec<_>) = wanted.partition(|part| found.contains(part));
+    // Old parts among new ones would pass for one backup.
+    ensure!(
+        done.is_empty() || args.resume,
+        "it has parts of a backup already. Give --resume to finish that one, or name a new folder"
+    );
+
+    let save_part = async |part| {
+        let file = parts::file_of(folder, part);
+        for pause in PAUSES {
+            match save(&source, part, &file).await {
+                Err(error) if error.is::<Passing>() => {
+                    terminal::note(format_args!("part {} is tried again: {error:#}", part.number()))
+                }
+                result => return result,
+            }
+            tokio::time::sleep(pause).await;
+        }
+        save(&source, part, &file).await
+    };
+    let mut saved = stream::iter(wanted).map(save_part).buffer_unordered(args.jobs.into());
+    let mut all = Totals::default();
+    while let Some(totals) = saved.next().await {
+        all += totals.context("a part failed; --resume keeps those that are finished")?;
+    }
+    Ok(all)
+}
+
+async fn save(source: &Source, part: Part, file: &Path) -> Result<Totals> {
+    let mut draft = new_draft(folder_of(file))?;
+    let mut pieces = source.pieces(part).await?;
     let progress = terminal::progress("exporting", None, Unit::Bytes);
     while let Some(piece) = pieces.next().await.transpose()? {
         draft.write_all(&piece)?;
@@ -97,15 +194,15 @@ async fn export(args: &Args) -> Result<Totals> {
     drop(progress);
 
     draft.as_file().sync_all()?;
-    let written = draft.reopen()?;
-    let totals = tokio::task::spawn_blocking(move || reader(&written, "checking")?.verify())
+    let written = draft.path().to_owned();
+    let totals = tokio::task::spawn_blocking(move || reader(&written, "checking")?.verify_as(part))
         .await?
         .context("the backup arrived unreadable")?;
     // The backup that is there may be the last with what has been lost.
     let file =
         if losses(totals).is_some() && file.exists() { &file.with_added_extension("partial") } else { file };
     draft.persist(file)?;
-    File::open(directory)?.sync_all()?;
+    File::open(folder_of(file))?.sync_all()?;
     terminal::print(format_args!(
         "exported {} records ({bytes}) to {file:?}",
         terminal::count(totals.records)

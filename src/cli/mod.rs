@@ -6,6 +6,7 @@ mod export;
 mod import;
 mod logging;
 mod logs;
+mod parts;
 mod replay;
 mod restore;
 mod serve;

@@ -1,37 +1,35 @@
 //! `unseen restore`.
 
 use std::fs::File;
-use std::io::{Read, Seek};
-use std::path::PathBuf;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use tracing::level_filters::LevelFilter;
 
 use super::logging::{self, LogFormat};
+use super::parts;
 use super::storage::StorageArgs;
 use super::terminal::{self, Unit};
 use crate::engine::Clock;
 use crate::engine::backup::{self, BackupError, Reader, RestoreError, Totals};
-use crate::store::Durability;
+use crate::store::{Durability, Part};
 
 /// sled takes its share of this. Records arrive in key order, so it needs little.
 const CACHE_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A backup made by `unseen export`
+    /// A backup made by `unseen export`: a file, or a folder of parts
     file: PathBuf,
 
     #[command(flatten)]
     storage: StorageArgs,
 }
 
-/// Reads `file` from its start, with a progress bar.
-pub fn reader<'a>(
-    mut file: &'a File,
-    doing: &'static str,
-) -> Result<Reader<impl Read + use<'a>>, BackupError> {
-    file.rewind()?;
+/// Reads a backup from its start, with a progress bar.
+pub fn reader(path: &Path, doing: &'static str) -> Result<Reader<impl Read + use<>>, BackupError> {
+    let file = File::open(path)?;
     Reader::new(terminal::progress(doing, Some(file.metadata()?.len()), Unit::Bytes).wrap_read(file))
 }
 
@@ -51,14 +49,26 @@ pub fn losses(Totals { damaged, in_doubt, .. }: Totals) -> Option<String> {
 pub async fn run(Args { file: path, storage }: Args) -> Result<()> {
     logging::start(LogFormat::Text, LevelFilter::WARN);
     let restore = async {
-        let file = File::open(&path)?;
-        ensure!(file.metadata()?.is_file(), "it is not a regular file");
-        Reader::new(&file)?;
+        let is_split = path.metadata()?.is_dir();
+        let parts = if is_split { parts::set_in(&path)? } else { vec![Part::WHOLE] };
+        let file_of = |part| if is_split { parts::file_of(&path, part) } else { path.clone() };
+        ensure!(file_of(parts[0]).is_file(), "it is not a regular file");
+        ensure!(
+            is_split || !parts::is_one_of_several(&path),
+            "it is one part of a backup. Name the folder that has all of them"
+        );
+        Reader::new(File::open(file_of(parts[0]))?)?;
         let new_directory = storage.data_dir().filter(|directory| !directory.exists());
         let (store, _) = storage.open(Durability::Sync, CACHE_BYTES).await?;
-        let restored = backup::restore(&*store, |doing| reader(&file, doing), Clock::system().now()).await;
+        let restored = backup::restore(
+            &*store,
+            &parts,
+            |part, doing| reader(&file_of(part), doing),
+            Clock::system().now(),
+        )
+        .await;
         let closed = store.close().await;
-        if let (Err(RestoreError::Backup(_)), Some(directory)) = (&restored, new_directory) {
+        if let (Err(RestoreError::Backup(..)), Some(directory)) = (&restored, new_directory) {
             std::fs::remove_dir_all(directory)?;
         }
         let totals = restored?;

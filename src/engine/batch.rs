@@ -1,46 +1,70 @@
 //! Doing one thing for each of many users.
 
-use std::collections::HashMap;
+use futures_util::stream::{FuturesUnordered, StreamExt};
 
-use futures_util::stream::{self, BoxStream, StreamExt};
-
-use super::Engine;
+use super::{Engine, Error, keys};
+use crate::store::Key;
 
 /// Of all batches together. Enough to share a sync, and few enough to bound the
 /// memory that their short records take. Long records wait for room as well.
 pub const USERS_AT_ONCE: usize = 512;
 
-/// Each user's entries in order, with their places in the batch.
-pub fn by_user<'a, T>(
-    entries: impl IntoIterator<Item = (usize, &'a str, T)>,
-) -> HashMap<&'a str, (Vec<usize>, Vec<T>)> {
-    let mut users: HashMap<_, (Vec<_>, Vec<_>)> = HashMap::new();
-    for (index, user, entry) in entries {
-        let (indexes, entries) = users.entry(user).or_default();
-        indexes.push(index);
-        entries.push(entry);
+/// One user's entries, with their places in the batch.
+struct Group<E> {
+    key: Key,
+    indexes: Vec<usize>,
+    entries: Vec<E>,
+}
+
+/// In the order of their keys, so that the store's neighbours are read together.
+fn by_user<E>(entries: Vec<E>, user_of: impl Fn(&E) -> &str) -> Vec<Group<E>> {
+    let mut keys = Vec::with_capacity(entries.len());
+    for alike in entries.chunk_by(|a, b| user_of(a) == user_of(b)) {
+        keys.extend(std::iter::repeat_n(keys::user(user_of(&alike[0])), alike.len()));
     }
-    users
+    let mut order: Vec<_> = keys.into_iter().zip(0..).collect();
+    order.sort_unstable();
+    let mut entries: Vec<_> = entries.into_iter().map(Some).collect();
+    let group = |own: &[(Key, usize)]| Group {
+        key: own[0].0,
+        indexes: own.iter().map(|&(_, index)| index).collect(),
+        entries: own.iter().filter_map(|&(_, index)| entries[index].take()).collect(),
+    };
+    order.chunk_by(|a, b| a.0 == b.0).map(group).collect()
 }
 
 impl Engine {
-    /// The results come in any order. Each future takes memory only once its turn is near.
-    pub(super) fn for_each_user<'a, F: Future + Send + 'a>(
-        &'a self,
-        calls: impl Iterator<Item = F> + Send + 'a,
-    ) -> BoxStream<'a, F::Output>
-    where
-        F::Output: Send,
-    {
+    /// Gives `call` each user's entries, in order. It answers with a result for each of them, or with
+    /// one error for all. The results come back in the order of `entries`.
+    pub(super) async fn for_each_user<E, T, F: Future<Output = Result<Vec<Result<T, Error>>, Error>>>(
+        &self,
+        entries: Vec<E>,
+        user_of: impl Fn(&E) -> &str,
+        call: impl Fn(Key, Vec<E>) -> F,
+    ) -> Vec<Result<T, Error>> {
+        let mut results: Vec<_> = entries.iter().map(|_| Err(Error::Internal)).collect();
+        let mut place = |(indexes, own): (Vec<usize>, Result<Vec<_>, Error>)| match own {
+            Ok(own) => indexes.into_iter().zip(own).for_each(|(index, result)| results[index] = result),
+            Err(error) => indexes.into_iter().for_each(|index| results[index] = Err(error.clone())),
+        };
+        let mut groups = by_user(entries, user_of);
         // A consumer's batch is often one user's page, and a queue costs more than its call.
-        if calls.size_hint() == (1, Some(1)) {
-            return stream::iter(calls).then(|call| call).boxed();
+        if let [Group { key, indexes, entries }] = &mut groups[..] {
+            place((std::mem::take(indexes), call(*key, std::mem::take(entries)).await));
+            return results;
         }
-        stream::iter(calls).map(|call| self.in_turn(call)).buffer_unordered(USERS_AT_ONCE).boxed()
-    }
-
-    async fn in_turn<F: Future>(&self, call: F) -> F::Output {
-        let _turn = self.0.batched_users.acquire().await;
-        call.await
+        let mut running = FuturesUnordered::new();
+        for Group { key, indexes, entries } in groups {
+            if running.len() == USERS_AT_ONCE {
+                running.next().await.map(&mut place);
+            }
+            let call = &call;
+            running.push(async move {
+                let _permit = self.0.batched_users.acquire().await;
+                (indexes, call(key, entries).await)
+            });
+        }
+        while running.next().await.map(&mut place).is_some() {}
+        results
     }
 }

@@ -4,12 +4,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::uncancellable::uncancellable;
-use super::update::backoff;
+use super::writer::backoff;
 use super::{Engine, Error, keys};
 use crate::bloom::{CostlyPost, PostHash};
 use crate::history::{RecordError, envelope};
-use crate::store::{Change, Committed, Loaded, StoreError, Version};
+use crate::store::{Commit, Committed, Loaded, StoreError, Version};
 
 /// Each namespace's post hashes (little-endian) with their costs.
 type StoredLists = BTreeMap<String, Vec<([u8; 8], f64)>>;
@@ -46,20 +45,19 @@ impl Engine {
     pub async fn set_costly(&self, namespace: &str, mut posts: Vec<CostlyPost>) -> Result<(), Error> {
         let name = self.namespaces().get(namespace)?.name.to_string();
         posts.retain(|costly| costly.cost > 0.0);
-        let engine = self.clone();
+        let (engine, turn) = (self.clone(), self.turn(keys::COSTLY_POSTS).await?);
         // A cancelled call must still leave our copy and the store's alike.
-        let replace = uncancellable(async move {
-            let records = &engine.0.records;
-            let _guard = records.locks.lock(keys::COSTLY_POSTS).await;
+        let replace = tokio::spawn(async move {
+            let (records, _turn) = (&engine.0.records, turn);
             let mut attempt = 0;
             loop {
                 let mut next = CostlyLists::clone(&*engine.load_costly().await?);
                 next.lists.insert(name.clone(), posts.clone());
                 next.lists.retain(|_, list| !list.is_empty());
                 let change = if next.lists.is_empty() {
-                    Change::Remove
+                    Commit::Remove
                 } else {
-                    Change::Replace { base: next.encode(), needed_for: None }
+                    Commit::Replace { base: next.encode(), needed_for: None }
                 };
                 let expected = next.version.map(Into::into);
                 if let Committed::At(version) =
@@ -72,7 +70,7 @@ impl Engine {
                 attempt += 1;
             }
         });
-        replace.await
+        replace.await?
     }
 
     pub(super) fn costly_lists(&self) -> Arc<CostlyLists> {
@@ -86,11 +84,11 @@ impl Engine {
             // Nobody else can have changed it. A key that is absent is the cheapest read.
             return Ok(records.store.load(keys::UNFINISHED_RESTORE, None, 0).await.map(drop)?);
         }
-        let _guard = records.locks.lock(keys::COSTLY_POSTS).await;
+        let _turn = self.turn(keys::COSTLY_POSTS).await?;
         self.load_costly().await.map(drop)
     }
 
-    /// The caller holds the key's lock.
+    /// The caller has the key's turn.
     async fn load_costly(&self) -> Result<Arc<CostlyLists>, Error> {
         let current = self.costly_lists();
         let (decoded, version) =

@@ -1,6 +1,6 @@
 //! Why the engine refused or failed a call.
 
-use crate::history::{MAX_MARKS, RecordError, ReusedRequestId, UserFull};
+use crate::history::{MAX_MARKS, RecordError, Refusal};
 use crate::store::StoreError;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -9,7 +9,11 @@ pub enum Error {
     UnknownNamespace { name: String, known: String },
     #[error("{field}: {problem}")]
     Invalid { field: String, problem: &'static str },
-    #[error("the user has reached the limit of {MAX_MARKS} stored marks; room returns as they expire")]
+    #[error(
+        "the user has reached the limit of {MAX_MARKS} stored marks. Room returns as they expire, or at once \
+         with ClearNamespace. Marks past a shortened window, or in a namespace that has left the config, \
+         count too: `unseen user` shows them"
+    )]
     UserFull,
     #[error("{0} writes are already waiting for this user; retry with backoff")]
     UserBusy(usize),
@@ -24,6 +28,10 @@ pub enum Error {
 impl Error {
     pub fn invalid(field: impl ToString, problem: &'static str) -> Self {
         Self::Invalid { field: field.to_string(), problem }
+    }
+
+    pub fn from_the_future(field: &str) -> Self {
+        Self::invalid(field, "is more than 5 minutes in the future")
     }
 
     /// Whether the same call may succeed a moment later.
@@ -54,15 +62,17 @@ impl From<StoreError> for Error {
     }
 }
 
-impl From<UserFull> for Error {
-    fn from(_: UserFull) -> Self {
-        Self::UserFull
-    }
-}
-
-impl From<ReusedRequestId> for Error {
-    fn from(_: ReusedRequestId) -> Self {
-        Self::invalid("request_id", "was already used for this user with other content")
+/// A caller whose op names a namespace or has another time than `seen_at` says so itself.
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal::UserFull => Self::UserFull,
+            Refusal::FromTheFuture => Self::from_the_future("seen_at"),
+            Refusal::UnknownNamespace => Self::Internal,
+            Refusal::ReusedRequestId => {
+                Self::invalid("request_id", "was already used for this user with other content")
+            }
+        }
     }
 }
 

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use super::records::InUse;
-use super::workers::work_on;
 use super::{Engine, Error, keys};
 use crate::bloom::PostHash;
-use crate::history::{Sighting, Summary};
+use crate::history::{Description, Sighting, Time};
 
 /// A post that a namespace has.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,14 +13,7 @@ pub struct Hit {
     pub index: usize,
     pub namespace: Arc<str>,
     pub sighting: Sighting,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Description {
-    /// The record with its key.
-    pub stored_bytes: usize,
-    /// The configured namespaces in which the user has live marks.
-    pub namespaces: Vec<(Arc<str>, Summary)>,
+    pub hidden_until: Option<Time>,
 }
 
 impl Engine {
@@ -35,34 +27,33 @@ impl Engine {
         write: impl FnOnce(Vec<Hit>) -> T + Send + 'static,
     ) -> Result<T, Error> {
         let namespaces: Vec<_> = self.namespaces().select(namespaces)?.into_iter().cloned().collect();
-        let InUse { stored, room: _room, .. } = self.0.records.read(keys::user(user)).await?;
-        let places: usize =
-            namespaces.iter().map(|namespace| 64 + stored.record.history.places(namespace)).sum();
-        let (work, now) = (posts.len() * places + work_on(stored.record.stored_len()), self.now());
+        let InUse { stored, room: _room, .. } = self.read(keys::user(user)).await?;
+        let (is_long, now) = (stored.record.is_long_to_check(&namespaces, posts.len()), self.now());
         let check = move || {
             let mut hits = Vec::new();
             for namespace in &namespaces {
-                let hit = |(index, sighting)| Hit { index, namespace: namespace.name.clone(), sighting };
-                hits.extend(stored.record.history.view(namespace, now).sightings(&posts).map(hit));
+                let view = stored.record.history.view(namespace, now);
+                let sightings: Vec<_> = view.sightings(&posts).collect();
+                let hidden = sightings.iter().filter(|(_, sighting)| sighting.hidden);
+                let until = view.hidden_until(&hidden.map(|&(index, _)| posts[index]).collect::<Vec<_>>());
+                hits.extend(sightings.into_iter().map(|(index, sighting)| Hit {
+                    index,
+                    namespace: namespace.name.clone(),
+                    sighting,
+                    hidden_until: until.get(&posts[index]).copied(),
+                }));
             }
             hits.sort_by_key(|hit| hit.index);
             write(hits)
         };
-        self.0.records.workers.run(work, check).await
+        self.0.records.workers.run(is_long, check).await
     }
 
     pub async fn describe(&self, user: &str) -> Result<Description, Error> {
-        let InUse { stored, room: _room, .. } = self.0.records.read(keys::user(user)).await?;
-        let (configured, now, len) = (self.namespaces(), self.now(), stored.record.stored_len());
-        let describe = move || {
-            let namespaces = (configured.all().iter())
-                .map(|namespace| {
-                    (namespace.name.clone(), stored.record.history.view(namespace, now).summary())
-                })
-                .filter(|(_, summary)| !summary.slices.is_empty())
-                .collect();
-            Description { stored_bytes: keys::stored_bytes(len), namespaces }
-        };
-        self.0.records.workers.run(work_on(len), describe).await
+        let InUse { stored, room: _room, .. } = self.read(keys::user(user)).await?;
+        let (configured, now) = (self.namespaces(), self.now());
+        let (is_long, bytes) = (stored.record.is_large(), keys::stored_bytes(stored.record.stored_len()));
+        let describe = move || stored.record.history.describe(configured.all(), now, bytes);
+        self.0.records.workers.run(is_long, describe).await
     }
 }

@@ -10,11 +10,10 @@ mod digest;
 mod error;
 mod filter;
 mod inspect;
-mod job;
 mod keys;
 pub mod limits;
-mod locks;
 mod mark;
+mod merge;
 mod namespaces;
 mod probe;
 mod records;
@@ -23,12 +22,12 @@ mod sweep;
 mod take;
 #[cfg(test)]
 mod tests;
-mod uncancellable;
 mod undo;
-mod update;
 mod workers;
+mod writer;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::Semaphore;
@@ -44,15 +43,17 @@ pub use sweep::Pace;
 pub use take::Take;
 pub use undo::Unmark;
 
-use crate::history::{Draft, Time};
+use crate::history::Time;
 use crate::metrics::Metrics;
 use crate::store::{Loaded, Shards, Store, StoreError};
 use costly::CostlyLists;
 use counts::CountsByNamespace;
 use records::Records;
+use sweep::Progresses;
+use writer::Lines;
 
-/// Of all users together.
-const COMMITS_AT_ONCE: usize = 2_048;
+/// Room for the writes of batches and of the sweep, beside those of single calls.
+const OTHER_WRITES: usize = 2_048;
 
 pub struct Settings {
     pub namespaces: Namespaces,
@@ -60,6 +61,8 @@ pub struct Settings {
     pub cache_bytes: u64,
     /// How many writes may wait for one user.
     pub writes_a_user: usize,
+    /// Also how long a slice must have had no mark before it is sealed.
+    pub sweep_interval: Duration,
     pub clock: Clock,
 }
 
@@ -69,6 +72,7 @@ pub struct Engine(Arc<Inner>);
 
 struct Inner {
     records: Records,
+    lines: Lines,
     namespaces: RwLock<Arc<Namespaces>>,
     counts: RwLock<CountsByNamespace>,
     /// As of the last probe.
@@ -77,7 +81,9 @@ struct Inner {
     costly: RwLock<Arc<CostlyLists>>,
     metrics: Arc<Metrics>,
     writes_a_user: usize,
-    commits: Arc<Semaphore>,
+    writes: Arc<Semaphore>,
+    sweep_interval: Duration,
+    sweep_progress: Progresses,
     batched_users: Semaphore,
     /// For the one merge at a time whose source is a long record.
     long_merge: Semaphore,
@@ -97,8 +103,16 @@ impl Engine {
             )
             .into());
         }
-        let engine = Self(Arc::new(Inner {
+        let engine = Self::new(store, settings, metrics);
+        // No promise rests on them, and their shard may be down. Each probe tries again.
+        _ = engine.refresh_costly().await;
+        Ok(engine)
+    }
+
+    fn new(store: Arc<dyn Store>, settings: Settings, metrics: Arc<Metrics>) -> Self {
+        Self(Arc::new(Inner {
             records: Records::new(store, settings.cache_bytes, metrics.clone()),
+            lines: Lines::default(),
             counts: RwLock::new(CountsByNamespace::new(&metrics, &settings.namespaces)),
             shards: Mutex::default(),
             namespaces: RwLock::new(Arc::new(settings.namespaces)),
@@ -106,13 +120,12 @@ impl Engine {
             costly: RwLock::default(),
             metrics,
             writes_a_user: settings.writes_a_user,
-            commits: Arc::new(Semaphore::new(COMMITS_AT_ONCE)),
+            writes: Arc::new(Semaphore::new(2 * settings.writes_a_user + OTHER_WRITES)),
+            sweep_interval: settings.sweep_interval,
+            sweep_progress: Progresses::default(),
             batched_users: Semaphore::new(batch::USERS_AT_ONCE),
             long_merge: Semaphore::new(1),
-        }));
-        // No promise rests on them, and their shard may be down. Each probe tries again.
-        _ = engine.refresh_costly().await;
-        Ok(engine)
+        }))
     }
 
     pub fn namespaces(&self) -> Arc<Namespaces> {
@@ -127,32 +140,6 @@ impl Engine {
 
     pub fn now(&self) -> Time {
         self.0.clock.now()
-    }
-
-    /// Adds the source's history to the target's.
-    ///
-    /// The source is read before the target is locked, so opposite merges cannot deadlock.
-    pub async fn merge(&self, source: &str, target: &str) -> Result<(), Error> {
-        if source == target {
-            return Ok(());
-        }
-        let read = || self.0.records.read(keys::user(source));
-        let (mut in_use, mut _turn) = (read().await?, None);
-        if in_use.stored.record.stored_len() > records::SHORT_RECORD {
-            // The target grows as long, which its own room does not allow for.
-            // To keep the source's room while waiting for the target's could deadlock.
-            drop(in_use);
-            _turn = Some(self.0.long_merge.acquire().await);
-            in_use = read().await?;
-            in_use.room = None;
-        }
-        let source = in_use.stored;
-        let marks = source.record.history.marks();
-        if marks == 0 {
-            return Ok(());
-        }
-        let work = move |draft: &Draft| update::WORK_A_MARK * (marks + draft.history().marks());
-        self.update(keys::user(target), work, move |draft| Ok(draft.merge(&source.record.history)?)).await
     }
 
     /// Makes every accepted write durable. No write succeeds afterwards on sled.

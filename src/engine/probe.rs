@@ -28,6 +28,7 @@ impl Engine {
         metrics.store_up.set(result.is_ok().into());
         metrics.cache_bytes.set(records.cached_bytes() as i64);
         metrics.store_file_bytes.set(records.store.file_bytes().unwrap_or(0) as i64);
+        self.publish_sweep();
         result
     }
 }

@@ -1,7 +1,7 @@
 //! Users' records: the store, with a byte-bounded cache of decoded ones in front.
 //!
 //! The cache holds only what the store has accepted. With an exclusive store it is the
-//! truth, and is filled only under the key's lock, so that an old read cannot overwrite
+//! truth, and is filled only by whoever has the key's turn, so that an old read cannot overwrite
 //! a newer write. Otherwise every use checks it: a read by asking, a write by its commit.
 
 use std::panic::AssertUnwindSafe;
@@ -13,12 +13,11 @@ use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use super::locks::{Claim, Locks};
-use super::workers::{LARGE_RECORD, Workers, work_on};
-use super::{Error, keys};
-use crate::history::{Record, RecordError};
+use super::workers::Workers;
+use super::{Engine, Error, keys};
+use crate::history::{Record, RecordError, Time, Write, is_large};
 use crate::metrics::Metrics;
-use crate::store::{Change, Committed, Expected, Key, Loaded, Store, StoreError, Version};
+use crate::store::{Commit, Committed, Expected, Key, Loaded, Store, StoreError, Version};
 
 /// The cache admits nothing near the size of a shard, and the largest user takes 28 MiB.
 const SHARD_BYTES: u64 = 64 << 20;
@@ -44,10 +43,8 @@ pub struct Stored {
     memory: u64,
 }
 
-impl Stored {
-    fn new(record: Record, version: Version) -> Arc<Self> {
-        Arc::new(Self { memory: ENTRY_BYTES + record.history.heap_bytes() as u64, record, version })
-    }
+fn weight(record: &Record) -> u64 {
+    ENTRY_BYTES + record.history.heap_bytes() as u64
 }
 
 /// A share of the memory for long records.
@@ -80,12 +77,33 @@ pub enum Admit {
 
 pub struct Records {
     pub store: Arc<dyn Store>,
-    pub locks: Locks,
     cache: Cache<Key, Arc<Stored>, ByBytes>,
     pub workers: Workers,
     room: Arc<Semaphore>,
     pub metrics: Arc<Metrics>,
     warned_of_full: Mutex<Option<Instant>>,
+}
+
+impl Engine {
+    /// The current record.
+    pub(super) async fn read(&self, key: Key) -> Result<InUse, Error> {
+        let records = &self.0.records;
+        match records.cached(key, Admit::Yes) {
+            Some(cached) if cached.is_current => {
+                records.metrics.cache_hits.inc();
+                Ok(cached)
+            }
+            // Boxed, so that every call does not carry the state of a load.
+            None if records.trusts_cache() => {
+                let load = async {
+                    let _turn = self.turn(key).await?;
+                    records.last_known(key, Admit::Yes).await
+                };
+                Box::pin(load).await
+            }
+            cached => Box::pin(records.refresh(key, cached, None, Admit::Yes)).await,
+        }
+    }
 }
 
 impl Records {
@@ -102,7 +120,6 @@ impl Records {
         };
         Self {
             store,
-            locks: Locks::default(),
             cache,
             workers: Workers::new(),
             room: Arc::new(Semaphore::new(ROOM_BYTES)),
@@ -123,9 +140,8 @@ impl Records {
 
     /// A cached record takes no room to read, but a large one does to be copied.
     pub async fn make_room_to_copy(&self, in_use: &mut InUse) {
-        let len = in_use.stored.record.stored_len();
-        if in_use.room.is_none() && len > LARGE_RECORD {
-            in_use.room = self.room_for(len).await;
+        if in_use.room.is_none() && in_use.stored.record.is_large() {
+            in_use.room = self.room_for(in_use.stored.record.stored_len()).await;
         }
     }
 
@@ -139,29 +155,14 @@ impl Records {
         Some(InUse { stored, is_current: self.trusts_cache(), room: None })
     }
 
-    /// The current record.
-    pub async fn read(&self, key: Key) -> Result<InUse, Error> {
-        match self.cached(key, Admit::Yes) {
-            Some(cached) if cached.is_current => {
-                self.metrics.cache_hits.inc();
-                Ok(cached)
-            }
-            // Boxed, so that every call does not carry the state of a load.
-            None if self.trusts_cache() => {
-                Box::pin(async { self.read_for_write(&self.locks.lock(key).await, Admit::Yes).await }).await
-            }
-            cached => Box::pin(self.refresh(key, cached, None, Admit::Yes)).await,
-        }
-    }
-
-    /// The record as this process last knew it, which the commit is going to check.
-    pub async fn read_for_write(&self, claim: &Claim, admit: Admit) -> Result<InUse, Error> {
-        match self.cached(claim.key, admit) {
+    /// The record as this process last knew it. The caller has the key's turn.
+    pub async fn last_known(&self, key: Key, admit: Admit) -> Result<InUse, Error> {
+        match self.cached(key, admit) {
             Some(cached) => {
                 self.metrics.cache_hits.inc();
                 Ok(cached)
             }
-            None => Box::pin(self.refresh(claim.key, None, None, admit)).await,
+            None => Box::pin(self.refresh(key, None, None, admit)).await,
         }
     }
 
@@ -205,13 +206,15 @@ impl Records {
             }
             (Ok(Loaded::Absent), _) => Ok((Record::absent(salt), Version::default())),
             (Ok(Loaded::Entries { version, entries }), Some(known)) => {
-                let work = work_on(known.record.stored_len() + entries.len());
+                let is_long = is_large(known.record.stored_len() + entries.len());
                 let apply = move || Ok((known.record.clone().with_entries(&entries)?, version));
-                self.workers.run(work, apply).await?
+                self.workers.run(is_long, apply).await?
             }
             (Ok(Loaded::Whole { version, base, entries }), _) => {
-                let work = work_on(base.len() + entries.len());
-                self.workers.run(work, move || Ok((Record::decode(salt, &base, &entries)?, version))).await?
+                let is_long = is_large(base.len() + entries.len());
+                self.workers
+                    .run(is_long, move || Ok((Record::decode(salt, &base, &entries)?, version)))
+                    .await?
             }
             (Ok(_) | Err(StoreError::Foreign), _) => {
                 Err(RecordError::Damaged("its key holds something else"))
@@ -223,7 +226,7 @@ impl Records {
             self.metrics.damaged_records.inc_by(matches!(error, RecordError::Damaged(_)).into());
             self.cache.remove(&key);
         })?;
-        let stored = Stored::new(record, version);
+        let stored = Arc::new(Stored { memory: weight(&record), record, version });
         self.keep(key, stored.clone(), admit);
         Ok(InUse { stored, is_current: true, room })
     }
@@ -234,20 +237,28 @@ impl Records {
         }
     }
 
-    /// Stores `record` by `change`. Gives the news if another replica came first.
-    /// It must not be cancelled: the cache has to follow the store before the lock is free.
+    /// Stores `record` by `write`. Gives the news if another replica came first.
+    /// It must not be cancelled: the cache has to follow the store before the key's turn is over.
     pub async fn commit(
         &self,
-        claim: &Claim,
+        key: Key,
         expected: Option<Expected>,
-        (record, change): (Record, Change),
+        (record, write): (Record, Write),
+        now: Time,
         admit: Admit,
     ) -> Result<Option<Loaded>, Error> {
-        let (key, started) = (claim.key, Instant::now());
-        let result = AssertUnwindSafe(self.store.commit(key, expected, change)).catch_unwind().await;
+        let needed_for = record.history.needed_until().unwrap_or(now).since(now);
+        let commit = match write {
+            Write::Entry(entry) => Commit::Append { entry, needed_for },
+            Write::Base(base) => Commit::Replace { base, needed_for: Some(needed_for) },
+            Write::Removal => Commit::Remove,
+        };
+        // Weighed while the record is still in the processor's cache.
+        let (memory, started) = (weight(&record), Instant::now());
+        let result = AssertUnwindSafe(self.store.commit(key, expected, commit)).catch_unwind().await;
         self.metrics.commit_duration_seconds.observe(started.elapsed().as_secs_f64());
         match result.map_err(|_| Error::Internal).and_then(|result| Ok(result?)) {
-            Ok(Committed::At(version)) => self.keep(key, Stored::new(record, version), admit),
+            Ok(Committed::At(version)) => self.keep(key, Arc::new(Stored { record, version, memory }), admit),
             Ok(Committed::Conflict(news)) => return Ok(Some(news)),
             Err(error) => {
                 self.cache.remove(&key);

@@ -1,8 +1,6 @@
 //! Handing a user's filter to the caller.
 
-use super::filter::Selection;
 use super::records::InUse;
-use super::workers::work_on;
 use super::{Engine, Error, Filter, keys};
 use crate::history::{SnapshotNamespace, Time};
 
@@ -15,11 +13,11 @@ impl Engine {
         write: impl FnOnce(Vec<SnapshotNamespace>, Time) -> T + Send + 'static,
     ) -> Result<T, Error> {
         let key = keys::user(filter.user);
-        let consulted = Selection::new(filter, &self.namespaces(), None)?.rules.consulted;
-        let mut in_use = self.0.records.read(key).await?;
+        let consulted = filter.resolve(&self.namespaces(), None)?.0.consulted;
+        let mut in_use = self.read(key).await?;
         self.0.records.make_room_to_copy(&mut in_use).await;
         let InUse { stored, room, .. } = in_use;
-        let (work, now) = (work_on(stored.record.stored_len()), self.now());
+        let (is_long, now) = (stored.record.is_large(), self.now());
         let flatten = move || {
             let history = &stored.record.history;
             let namespaces: Vec<_> =
@@ -29,7 +27,7 @@ impl Engine {
             drop(room);
             (written, consulted, rate)
         };
-        let (written, consulted, rate) = self.0.records.workers.run(work, flatten).await?;
+        let (written, consulted, rate) = self.0.records.workers.run(is_long, flatten).await?;
         self.count_rate(&consulted, rate);
         Ok(written)
     }

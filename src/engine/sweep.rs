@@ -1,15 +1,23 @@
-//! The sweep: it folds, seals and expires the records of users who are not writing,
-//! and removes those with nothing left in them.
+//! The sweep: it compacts the records of users who are not writing, and removes those
+//! with nothing left in them.
+//!
+//! Each shard is swept on its own, by whichever replica claims it. The progress is kept in
+//! that shard, so a pass goes on after a restart, or on another replica.
 
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures_util::{StreamExt, stream};
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Semaphore;
+use tokio::task::JoinSet;
 
-use super::records::Admit;
-use super::update::WORK_A_MARK;
+use super::limits::MAX_SKEW;
 use super::{Engine, Error, keys};
-use crate::history::{Draft, Head};
-use crate::store::{Cursor, Scanned, StoreError};
+use crate::history::{Need, Op, Time};
+use crate::store::{Key, StoreError};
 
 /// Paced work rests this many times as long as it has worked.
 const REST_PER_WORK: u32 = 9;
@@ -17,16 +25,19 @@ const REST_PER_WORK: u32 = 9;
 /// Enough rewrites at once to share a sync, few enough not to delay callers' writes.
 const REWRITES_AT_ONCE: usize = 64;
 
-/// The right to sweep must outlast one page of a scan, however short the interval.
-const SHORTEST_CLAIM: Duration = Duration::from_secs(10);
+/// A pass hurries once it has taken a whole interval, wherever one record in so many needs it.
+/// It then does not rest, and has more writes under way than all batches together.
+const BACKLOG_ONE_IN: usize = 8;
+const REWRITES_IN_A_HURRY: usize = 1_024;
 
-/// A process that restarts more often than the interval still has to sweep.
+const SHARDS_AT_ONCE: usize = 4;
+
+/// A replica that has not saved its progress for this long has lost its claim.
+const CLAIM: Duration = Duration::from_secs(10);
+const SAVE_EVERY: Duration = Duration::from_secs(1);
+
+/// A server that has just started has its cache to fill first.
 const FIRST_SWEEP_WITHIN: Duration = Duration::from_secs(60);
-
-/// After a failure the sweep goes on from the same place. A place that fails this often in a
-/// row may be gone for good, as after a failover, so the sweep then starts over.
-const TRIES_A_PLACE: u32 = 30;
-const RETRY_WITHIN: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Pace {
@@ -38,127 +49,226 @@ pub enum Pace {
 impl Pace {
     pub(super) async fn rest(self, working_since: Instant) {
         if self == Self::Gentle {
-            tokio::time::sleep((working_since.elapsed() * REST_PER_WORK).min(SHORTEST_CLAIM / 2)).await;
+            tokio::time::sleep((working_since.elapsed() * REST_PER_WORK).min(CLAIM / 2)).await;
         }
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Swept {
+/// One pass over one shard. Times are Unix microseconds.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pass {
+    started: i64,
+    cursor: String,
     pub visited: u64,
-    /// The users left with a record, and the bytes of those records.
+    /// The users left with a record, and about the bytes of those records.
     pub users: u64,
     pub bytes: u64,
     pub unreadable: u64,
 }
 
-/// How far a sweep has come.
-#[derive(Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 struct Progress {
-    cursor: Cursor,
-    swept: Swept,
-    failures: u32,
+    /// A cursor means nothing to the node that takes over in a failover.
+    shard: String,
+    finished: Option<Pass>,
+    running: Option<Pass>,
 }
 
+/// What this process last knew of each shard.
+#[derive(Default)]
+pub struct Progresses(Mutex<BTreeMap<String, Progress>>);
+
 impl Engine {
-    /// Sweeps once every `interval`, for as long as it is polled.
-    pub async fn keep_sweeping(&self, interval: Duration) {
-        tokio::time::sleep(interval.min(FIRST_SWEEP_WITHIN)).await;
+    /// Sweeps each shard once an interval, for as long as it is polled.
+    pub async fn keep_sweeping(&self) {
+        tokio::time::sleep(self.0.sweep_interval.min(FIRST_SWEEP_WITHIN)).await;
+        let (mut tasks, mut sweepers) = (JoinSet::new(), HashMap::new());
+        let permits = Arc::new(Semaphore::new(SHARDS_AT_ONCE));
         loop {
-            let (started, mut progress) = (tokio::time::Instant::now(), Progress::default());
-            while progress.failures < TRIES_A_PLACE {
-                match self.sweep_on(&mut progress, interval, Pace::Gentle).await {
-                    Ok(Some(Swept { users, bytes, unreadable, .. })) => {
-                        tracing::debug!(users, bytes, seconds = started.elapsed().as_secs(), "swept");
-                        if unreadable > 0 {
-                            tracing::warn!(
-                                unreadable,
-                                "the sweep passed over unreadable records. ForgetUser clears one, and on sled \
-                                 `unseen export --data-dir DIR FILE` saves the other users"
-                            );
-                        }
-                        break;
-                    }
-                    Ok(None) => break,
-                    Err(error) => {
-                        progress.failures += 1;
-                        self.0.metrics.sweep_failures.inc();
-                        tracing::warn!("the sweep was interrupted: {error}");
-                        tokio::time::sleep(interval.min(RETRY_WITHIN)).await;
-                    }
+            let shards = self.0.records.store.shards();
+            sweepers
+                .extract_if(|shard, _| !shards.contains(shard))
+                .for_each(|(_, task): (_, tokio::task::AbortHandle)| task.abort());
+            self.0.sweep_progress.0.lock().retain(|shard, _| shards.contains(shard));
+            while tasks.try_join_next().is_some() {}
+            for shard in shards {
+                if sweepers.get(&shard).is_none_or(|task| task.is_finished()) {
+                    let sweeper = self.clone().keep_sweeping_shard(shard.clone(), permits.clone());
+                    sweepers.insert(shard, tasks.spawn(sweeper));
                 }
             }
-            tokio::time::sleep_until(started + interval).await;
+            tokio::time::sleep(CLAIM).await;
         }
     }
 
-    /// Visits every user once. A slice is sealed if it has ended and has had no
-    /// mark for `interval`. `None` if another replica has the right to sweep.
-    pub async fn sweep(&self, interval: Duration, pace: Pace) -> Result<Option<Swept>, Error> {
-        self.sweep_on(&mut Progress::default(), interval, pace).await
-    }
-
-    async fn sweep_on(
-        &self,
-        progress: &mut Progress,
-        interval: Duration,
-        pace: Pace,
-    ) -> Result<Option<Swept>, Error> {
-        let (store, metrics) = (&self.0.records.store, &self.0.metrics);
-        let swept = loop {
-            let (started, mut swept) = (Instant::now(), progress.swept);
-            if !store.claim_sweep(interval.max(SHORTEST_CLAIM)).await? {
-                return Ok(None);
-            }
-            let page = store.scan(progress.cursor.clone()).await?;
-            let users = page.records.into_iter().filter(|found| keys::is_user(found.key));
-            let visits: Vec<_> = users.map(|found| self.visit(found, interval)).collect();
-            swept.visited += visits.len() as u64;
-            let mut visits = stream::iter(visits).buffer_unordered(REWRITES_AT_ONCE);
-            while let Some(visit) = visits.next().await {
-                match visit {
-                    Ok(record_len) => {
-                        swept.users += u64::from(record_len > 0);
-                        swept.bytes += keys::stored_bytes(record_len) as u64;
-                    }
-                    Err(Error::Record(_) | Error::Store(StoreError::Damaged(_))) => swept.unreadable += 1,
-                    // A busy user's own writes do the sweep's work. A full store may take the next one.
-                    Err(Error::UserBusy(_) | Error::Store(StoreError::Full(_))) => swept.users += 1,
-                    Err(error) => return Err(error),
-                }
-            }
-            metrics.sweep_visited_users.set(swept.visited as i64);
-            let Some(cursor) = page.next else { break swept };
-            *progress = Progress { cursor, swept, failures: 0 };
-            pace.rest(started).await;
-        };
-        metrics.stored_users.set(swept.users as i64);
-        metrics.stored_bytes.set(swept.bytes as i64);
-        metrics.sweep_completed_timestamp_seconds.set(self.now().0 / 1_000_000);
-        Ok(Some(swept))
-    }
-
-    /// Returns the length of the record afterwards. Most need nothing, which the
-    /// scan shows without a lock or a further read.
-    async fn visit(&self, found: Scanned, quiet: Duration) -> Result<usize, Error> {
-        // A record in an earlier format has no head, and moves to today's.
-        let head = Head::read(&found.start).filter(|_| !found.has_entries);
-        let must_fold = head.is_none();
-        if head.is_some_and(|head| !head.needs_sweep(self.now(), self.namespaces().longest_window())) {
-            return Ok(found.base_len);
+    async fn keep_sweeping_shard(self, shard: String, permits: Arc<Semaphore>) {
+        let patience = self.0.sweep_interval.min(CLAIM);
+        loop {
+            let wait = self.sweep_if_due(&shard, &permits).await.unwrap_or_else(|error| {
+                self.0.metrics.sweep_failures.inc();
+                tracing::warn!(shard, "the sweep was interrupted: {error}");
+                patience
+            });
+            // By a different amount on each replica, so that they share the shards out.
+            tokio::time::sleep(wait.min(patience) + patience.mul_f64(fastrand::f64() / 8.0)).await;
         }
-        let costly = self.costly_lists();
-        let sweep = move |draft: &mut Draft| {
-            draft.sweep(quiet, &|namespace| costly.of(namespace));
-            if must_fold {
-                draft.store_as_base();
+    }
+
+    /// Gives how long there is nothing to do for this replica.
+    async fn sweep_if_due(&self, shard: &str, permits: &Semaphore) -> Result<Duration, Error> {
+        let mut progress = self.progress_of(shard).await?;
+        if progress.running.is_none() && self.now() < self.due(&progress) {
+            return Ok(self.due(&progress).since(self.now()));
+        }
+        let Ok(_permit) = permits.try_acquire() else { return Ok(SAVE_EVERY) };
+        let new = || Pass { started: self.now().0, ..Pass::default() };
+        let mut pass = progress.running.take().unwrap_or_else(new);
+        let (mut saved_at, mut hurries) = (None::<Instant>, false);
+        loop {
+            if saved_at.is_none_or(|at| at.elapsed() > SAVE_EVERY) {
+                progress.running = Some(pass.clone());
+                if !self.save(&progress, CLAIM).await? {
+                    return Ok(CLAIM);
+                }
+                saved_at = Some(Instant::now());
             }
-            Ok(draft.must_store())
-        };
-        // A seal may probe every costly post, however few marks there are.
-        let work = |draft: &Draft| 256 * WORK_A_MARK * draft.history().marks();
-        let (has_changed, record_len) = self.update_and_measure(found.key, Admit::No, work, sweep).await?;
-        self.0.metrics.sweep_rewrites.inc_by(has_changed.into());
-        Ok(record_len)
+            let started = Instant::now();
+            let has_backlog = match self.sweep_on(shard, &mut pass, hurries).await {
+                Ok(has_backlog) => has_backlog,
+                Err(error) => {
+                    _ = self.save(&Progress { running: Some(pass), ..progress }, Duration::ZERO).await;
+                    return Err(error);
+                }
+            };
+            if pass.cursor.is_empty() {
+                break;
+            }
+            hurries = has_backlog && self.now().since(Time(pass.started)) > self.0.sweep_interval;
+            (if hurries { Pace::Full } else { Pace::Gentle }).rest(started).await;
+        }
+        tracing::debug!(shard, pass.users, pass.bytes, "swept");
+        if pass.unreadable > 0 {
+            tracing::warn!(
+                unreadable = pass.unreadable,
+                "the sweep passed over unreadable records. ForgetUser clears one, and on sled \
+                 `unseen export --data-dir DIR FILE` saves the other users"
+            );
+        }
+        self.save(&Progress { finished: Some(pass), running: None, ..progress }, Duration::ZERO).await?;
+        self.0.metrics.sweep_completed_timestamp_seconds.set(self.now().0 / 1_000_000);
+        Ok(Duration::ZERO)
+    }
+
+    /// Visits every user once, at full speed and with no claim.
+    pub async fn sweep(&self) -> Result<Pass, Error> {
+        let mut pass = Pass::default();
+        for shard in self.0.records.store.shards() {
+            self.sweep_on(&shard, &mut pass, true).await?;
+            while !pass.cursor.is_empty() {
+                self.sweep_on(&shard, &mut pass, true).await?;
+            }
+        }
+        Ok(pass)
+    }
+
+    /// Takes `pass` a step further, and leaves its cursor empty at the end. Gives whether the
+    /// step met a backlog. Most records need nothing, which the scan alone shows.
+    async fn sweep_on(&self, shard: &str, pass: &mut Pass, hurries: bool) -> Result<bool, Error> {
+        let (mut found, mut cursor) = (Vec::new(), pass.cursor.clone());
+        loop {
+            let page = self.0.records.store.scan(shard, &cursor).await?;
+            found.extend(page.records.into_iter().filter(|record| keys::is_user(record.key)));
+            cursor = page.next;
+            if cursor.is_empty() || !hurries || found.len() >= 2 * REWRITES_IN_A_HURRY {
+                break;
+            }
+        }
+        let (now, longest_window) = (self.now(), self.namespaces().longest_window());
+        let (mut lens, mut visits) = (Vec::with_capacity(found.len()), Vec::new());
+        for record in &found {
+            match Need::of(&record.base_start, record.entry_start.as_deref(), now, longest_window) {
+                Need::Nothing => lens.push(Ok(record.len)),
+                need => visits.push(self.visit(record.key, need == Need::Rewrite)),
+            }
+        }
+        let has_backlog = !visits.is_empty() && visits.len() * BACKLOG_ONE_IN >= found.len();
+        let visits = stream::iter(visits).buffer_unordered(if hurries {
+            REWRITES_IN_A_HURRY
+        } else {
+            REWRITES_AT_ONCE
+        });
+        lens.extend(visits.collect::<Vec<_>>().await);
+
+        for len in lens {
+            self.0.metrics.sweep_failures.inc_by(len.is_err().into());
+            match len {
+                Ok(len) => {
+                    pass.users += u64::from(len > 0);
+                    pass.bytes += keys::stored_bytes(len) as u64;
+                }
+                Err(Error::Record(_) | Error::Store(StoreError::Damaged(_))) => pass.unreadable += 1,
+                // The next pass tries again.
+                Err(_) => pass.users += 1,
+            }
+        }
+        pass.visited += found.len() as u64;
+        pass.cursor = cursor;
+        Ok(has_backlog)
+    }
+
+    /// Gives the length of the record afterwards.
+    async fn visit(&self, key: Key, must_rewrite: bool) -> Result<usize, Error> {
+        let written = self.write_all(key, vec![Op::Sweep { must_rewrite }]).await?;
+        self.0.metrics.sweep_rewrites.inc_by(written.has_stored.into());
+        Ok(written.stored_len)
+    }
+
+    /// When the running pass, or else the next one, was to start.
+    fn due(&self, progress: &Progress) -> Time {
+        let now = self.now();
+        // One that started in the future was by a clock that was wrong.
+        let finished = progress.finished.as_ref().filter(|pass| Time(pass.started) <= now.plus(MAX_SKEW));
+        match (finished, &progress.running) {
+            (Some(finished), _) => Time(finished.started).plus(self.0.sweep_interval),
+            (None, running) => running.as_ref().map_or(now, |pass| Time(pass.started)),
+        }
+    }
+
+    /// What cannot be read is started over.
+    async fn progress_of(&self, shard: &str) -> Result<Progress, Error> {
+        let saved = self.0.records.store.sweep_progress(shard).await?;
+        let mut progress: Progress = serde_json::from_slice(&saved).unwrap_or_default();
+        if progress.shard != shard {
+            progress = Progress { shard: shard.to_owned(), running: None, ..progress };
+        }
+        self.note(&progress);
+        Ok(progress)
+    }
+
+    /// Claims the shard for `hold` too. False if another replica has it.
+    async fn save(&self, progress: &Progress, hold: Duration) -> Result<bool, Error> {
+        let saved = serde_json::to_vec(progress).map_err(|_| Error::Internal)?;
+        let is_ours = self.0.records.store.claim_sweep(&progress.shard, saved, hold).await?;
+        if is_ours {
+            self.note(progress);
+        }
+        Ok(is_ours)
+    }
+
+    fn note(&self, progress: &Progress) {
+        self.0.sweep_progress.0.lock().insert(progress.shard.clone(), progress.clone());
+        self.publish_sweep();
+    }
+
+    pub(super) fn publish_sweep(&self) {
+        let (metrics, all) = (&self.0.metrics, self.0.sweep_progress.0.lock());
+        let finished = || all.values().filter_map(|progress| progress.finished.as_ref());
+        let latest =
+            all.values().filter_map(|progress| progress.running.as_ref().or(progress.finished.as_ref()));
+        let lag = all.values().map(|progress| self.now().since(self.due(progress))).max().unwrap_or_default();
+        metrics.stored_users.set(finished().map(|pass| pass.users).fold(0, u64::saturating_add) as i64);
+        metrics.stored_bytes.set(finished().map(|pass| pass.bytes).fold(0, u64::saturating_add) as i64);
+        metrics.sweep_visited_users.set(latest.map(|pass| pass.visited).fold(0, u64::saturating_add) as i64);
+        metrics.sweep_lag_seconds.set(lag.as_secs() as i64);
     }
 }

@@ -1,17 +1,9 @@
 //! Filtering and holding a page, as one step.
 
-use std::sync::Arc;
-
-use futures_util::StreamExt;
-
-use super::batch::by_user;
 use super::digest::Digest;
-use super::filter::{Filter, Selection};
-use super::update::WORK_A_MARK;
-use super::{Engine, Error, Namespaces, keys};
-use crate::history::{
-    Answer, Covered, Draft, Namespace, Page, Recalled, RequestId, ReusedRequestId, Rpc, TAKES_KEPT,
-};
+use super::{Engine, Error, Filter, Namespaces, keys};
+use crate::history::{Covered, Op, Page, Query, Reply, RequestId, Rpc, Rules, TAKES_KEPT};
+use crate::store::Key;
 
 #[derive(Clone, Debug, Default)]
 pub struct Take<'a> {
@@ -22,128 +14,76 @@ pub struct Take<'a> {
     pub request_id: &'a str,
 }
 
-/// A Take whose namespaces exist and suit their parts.
-struct Checked {
-    selection: Selection,
-    hold: Namespace,
-    id: Option<RequestId>,
-}
-
-/// Whether a page was chosen just now, and not recalled.
-type Taken = Result<(Page, bool), Error>;
-
-impl Checked {
-    fn new(Take { filter, hold, request_id }: Take<'_>, namespaces: &Namespaces) -> Result<Self, Error> {
-        if filter.query.limit == 0 {
+impl Take<'_> {
+    fn into_op(self, namespaces: &Namespaces) -> Result<Op, Error> {
+        if self.filter.query.limit == 0 {
             return Err(Error::invalid("filter.limit", "is required: it is the size of the page"));
-        } else if hold.is_empty() {
+        } else if self.hold.is_empty() {
             return Err(Error::invalid("hold_namespace", "is required"));
         }
-        let hold = namespaces.get(hold)?.clone();
+        let hold = namespaces.get(self.hold)?;
         if hold.min_impression_gap.is_some() {
             return Err(Error::invalid(
                 "hold_namespace",
                 "has a min_impression_gap, so a page might count nothing",
             ));
         }
-        let selection = Selection::new(filter, namespaces, Some(&hold))?;
-        Ok(Self { id: RequestId::new(Rpc::Take, request_id, || digest(&selection)), selection, hold })
+        let (rules, query) = self.filter.resolve(namespaces, Some(hold))?;
+        let id = RequestId::new(Rpc::Take, self.request_id, || digest(&rules, &query));
+        Ok(Op::Take { rules, query, id })
     }
+}
 
-    fn work(&self, draft: &Draft) -> usize {
-        let query = &self.selection.query;
-        self.selection.work(draft.history()) + WORK_A_MARK * query.limit.min(query.candidates.len())
-    }
-
-    fn apply(&self, draft: &mut Draft) -> Taken {
-        let Selection { rules, query } = &self.selection;
-        match draft.recall(self.id)? {
-            Some(Recalled::Erased) => Ok((Page::default(), false)),
-            Some(Recalled::Answered(answer)) => {
-                Ok((recalled(answer.numbers(), query.candidates.len())?, false))
-            }
-            None => {
-                let page = draft.history().select(rules, query, draft.now());
-                draft.hold(&self.hold, &page)?;
-                draft.remember(self.id, || answer(&page));
-                Ok((page, true))
-            }
-        }
-    }
+fn page(reply: Reply) -> Result<Page, Error> {
+    if let Reply::Page(page) = reply.told() { Ok(page) } else { Err(Error::Internal) }
 }
 
 impl Engine {
     /// Filters by the namespaces and the hold, and marks the page in the hold.
     pub async fn take(&self, take: Take<'_>) -> Result<Page, Error> {
-        let (user, take) = (take.filter.user, Checked::new(take, &self.namespaces())?);
-        self.take_for_user(user, vec![take]).await.pop().unwrap_or(Err(Error::Internal))
+        let key = keys::user(take.filter.user);
+        page(self.write(key, take.into_op(&self.namespaces())?).await??)
     }
 
     /// One result for each Take, in order, with one write for each user.
     pub async fn take_batch(&self, takes: Vec<Take<'_>>) -> Vec<Result<Page, Error>> {
-        let too_many = Error::invalid(
-            "filter.user_id",
-            "has 16 Takes in this batch already, and a retry of more could repeat them",
-        );
-        let (namespaces, mut results) = (self.namespaces(), vec![Err(too_many); takes.len()]);
-        let users = by_user(takes.into_iter().enumerate().filter_map(|(index, take)| {
-            let user = take.filter.user;
-            Some((
-                index,
-                user,
-                Checked::new(take, &namespaces).map_err(|error| results[index] = Err(error)).ok()?,
-            ))
-        }));
-        let mut writes =
-            self.for_each_user(users.into_iter().map(move |(user, (indexes, mut takes))| async move {
-                takes.truncate(TAKES_KEPT);
-                (indexes, self.take_for_user(user, takes).await)
-            }));
-        while let Some((indexes, pages)) = writes.next().await {
-            indexes.into_iter().zip(pages).for_each(|(index, page)| results[index] = page);
+        let namespaces = self.namespaces();
+        let call = |key, takes| self.take_for_user(key, takes, &namespaces);
+        self.for_each_user(takes, |take| take.filter.user, call).await
+    }
+
+    async fn take_for_user(
+        &self,
+        key: Key,
+        takes: Vec<Take<'_>>,
+        namespaces: &Namespaces,
+    ) -> Result<Vec<Result<Page, Error>>, Error> {
+        let (mut ops, mut refusals) = (Vec::with_capacity(1), Vec::with_capacity(takes.len()));
+        for take in takes {
+            refusals.push(match take.into_op(namespaces) {
+                Ok(_) if ops.len() == TAKES_KEPT => Some(Error::invalid(
+                    "filter.user_id",
+                    "has 16 Takes in this batch already, and a retry of more could repeat them",
+                )),
+                result => result.map(|op| ops.push(op)).err(),
+            });
         }
-        results
-    }
-
-    async fn take_for_user(&self, user: &str, takes: Vec<Checked>) -> Vec<Result<Page, Error>> {
-        let takes = Arc::new(takes);
-        let (measured, applied) = (takes.clone(), takes.clone());
-        let work = move |draft: &Draft| measured.iter().map(|take| take.work(draft)).sum();
-        let edit = move |draft: &mut Draft| Ok(applied.iter().map(|take| take.apply(draft)).collect());
-        let taken: Vec<Taken> = self
-            .update(keys::user(user), work, edit)
-            .await
-            .unwrap_or_else(|error| vec![Err(error); takes.len()]);
-        let count = |(taken, take): (Taken, &Checked)| {
-            let (page, is_new) = taken?;
-            if is_new {
-                self.count_page(&take.selection, &page);
-            }
-            Ok(page)
+        let mut replies = match ops.is_empty() {
+            true => Err(Error::Internal),
+            false => self.write_all(key, ops).await.map(|written| written.replies.into_iter()),
         };
-        taken.into_iter().zip(&*takes).map(count).collect()
+        let result = |refusal: Option<Error>| match (refusal, &mut replies) {
+            (Some(error), _) => Err(error),
+            (None, Err(error)) => Err(error.clone()),
+            (None, Ok(replies)) => page(replies.next().ok_or(Error::Internal)??),
+        };
+        Ok(refusals.into_iter().map(result).collect())
     }
-}
-
-/// The number of unseen candidates, their indexes, then those of the refills.
-fn answer(page: &Page) -> Answer {
-    let indexes = page.unseen.iter().chain(&page.refills).map(|&index| index as u16);
-    Answer::new(&[page.unseen.len() as u16].into_iter().chain(indexes).collect::<Vec<_>>())
-}
-
-/// An answer that does not fit the candidates belongs to other content with the same digest.
-fn recalled(answer: &[u16], candidates: usize) -> Result<Page, ReusedRequestId> {
-    let (unseen, refills) = (answer.split_first())
-        .filter(|(_, indexes)| indexes.iter().all(|&index| usize::from(index) < candidates))
-        .and_then(|(&count, indexes)| indexes.split_at_checked(count.into()))
-        .ok_or(ReusedRequestId)?;
-    let widen = |indexes: &[u16]| indexes.iter().map(|&index| index.into()).collect();
-    Ok(Page::recalled(widen(unseen), widen(refills)))
 }
 
 /// A look-back, a quota or a cap adds to it only where there is one, so a retry of a call
 /// without them matches the receipt that an earlier version left.
-fn digest(Selection { rules, query }: &Selection) -> u64 {
+fn digest(rules: &Rules, query: &Query) -> u64 {
     Digest::of(|digest| {
         digest.number(rules.consulted.len() as u64);
         rules.consulted.iter().for_each(|one| digest.name(&one.namespace.name));

@@ -1,12 +1,9 @@
 //! The calls that take marks away: unmarking, clearing a namespace, and erasing a user.
 
 use super::digest::Digest;
-use super::limits::MAX_SKEW;
-use super::mark::FROM_THE_FUTURE;
-use super::update::WORK_A_MARK;
 use super::{Engine, Error, keys};
 use crate::bloom::PostHash;
-use crate::history::{Answer, Draft, RequestId, Rpc, Time};
+use crate::history::{Op, Refusal, RequestId, Rpc, Time};
 
 /// Posts whose marks one user takes back.
 #[derive(Clone, Debug)]
@@ -16,20 +13,6 @@ pub struct Unmark<'a> {
     pub posts: Vec<PostHash>,
     /// `None` is every mark so far.
     pub unmarked_at: Option<Time>,
-}
-
-/// Carries out `edit` unless the request is remembered.
-fn once(
-    id: Option<RequestId>,
-    edit: impl Fn(&mut Draft) -> Result<(), Error>,
-) -> impl Fn(&mut Draft) -> Result<(), Error> {
-    move |draft| {
-        if draft.recall(id)?.is_none() {
-            edit(draft)?;
-            draft.remember(id, Answer::default);
-        }
-        Ok(())
-    }
 }
 
 impl Engine {
@@ -43,14 +26,10 @@ impl Engine {
             namespaces.iter().for_each(|namespace| digest.name(&namespace.name));
         };
         let id = RequestId::new(Rpc::UnmarkSeen, request_id, || Digest::of(digest));
-        let work = 4 * WORK_A_MARK * posts.len() * namespaces.len();
-        let edit = once(id, move |draft| {
-            if unmarked_at > Some(draft.now().plus(MAX_SKEW)) {
-                return Err(Error::invalid("unmarked_at", FROM_THE_FUTURE));
-            }
-            Ok(draft.unmark(&namespaces, &posts, unmarked_at)?)
-        });
-        self.update(keys::user(user), move |_| work, edit).await
+        match self.write(keys::user(user), Op::Unmark { namespaces, posts, at: unmarked_at, id }).await? {
+            Err(Refusal::FromTheFuture) => Err(Error::from_the_future("unmarked_at")),
+            reply => Ok(reply.map(drop)?),
+        }
     }
 
     /// An empty `request_id` is none.
@@ -58,26 +37,26 @@ impl Engine {
         if namespace.is_empty() {
             return Err(Error::invalid("namespace", "is required"));
         }
-        let cleared = self.namespaces().get(namespace)?.clone();
-        let id =
-            RequestId::new(Rpc::ClearNamespace, request_id, || Digest::of(|digest| digest.name(namespace)));
-        let edit = once(id, move |draft| {
-            draft.clear(&cleared);
-            Ok(())
-        });
-        self.update(keys::user(user), |_| 0, edit).await
+        let namespaces = self.namespaces();
+        let clear = Op::Clear {
+            namespace: namespace.to_owned(),
+            is_configured: namespaces.find(namespace).is_some(),
+            id: RequestId::new(Rpc::ClearNamespace, request_id, || {
+                Digest::of(|digest| digest.name(namespace))
+            }),
+        };
+        match self.write(keys::user(user), clear).await? {
+            Err(Refusal::UnknownNamespace) => Err(namespaces.unknown(namespace)),
+            reply => Ok(reply.map(drop)?),
+        }
     }
 
     /// Erases a user, even one whose record cannot be read.
     pub async fn forget(&self, user: &str) -> Result<(), Error> {
         let key = keys::user(user);
-        let erase = |draft: &mut Draft| {
-            draft.erase();
-            Ok(())
-        };
-        match self.update(key, |_| 0, erase).await {
+        match self.write(key, Op::Forget).await {
             Err(Error::Record(_)) => self.erase_unreadable(key).await,
-            result => result,
+            reply => Ok(reply?.map(drop)?),
         }
     }
 }

@@ -10,6 +10,7 @@ use super::generated::admin_server::Admin;
 use super::{Call, Reply, reply, status, validate, wire};
 use crate::engine::Engine;
 use crate::proto;
+use crate::store::Part;
 use crate::traffic::{MAX_TOP, Period, Tally, Traffic};
 
 pub struct Service {
@@ -21,8 +22,14 @@ pub struct Service {
 impl Admin for Service {
     type ExportStream = BoxStream<'static, Result<Encoded<proto::ExportResponse>, Status>>;
 
-    async fn export(&self, _: Call<proto::ExportRequest>) -> Result<Response<Self::ExportStream>, Status> {
-        let mut pieces = self.engine.export();
+    async fn export(&self, call: Call<proto::ExportRequest>) -> Result<Response<Self::ExportStream>, Status> {
+        let part = match call.get_ref().decode()? {
+            proto::ExportRequest { part: 0, parts: 0 } => Some(Part::WHOLE),
+            proto::ExportRequest { part, parts } => Part::new(part, parts),
+        };
+        let part =
+            part.ok_or_else(|| status::invalid("part", "must be from 1 to parts, which is at most 256"))?;
+        let mut pieces = self.engine.export(part);
         let pieces = stream::poll_fn(move |context| pieces.poll_recv(context));
         Ok(Response::new(pieces.map(|data| Ok(Encoded::new(&proto::ExportResponse { data: data? }))).boxed()))
     }

@@ -11,6 +11,7 @@ use tonic_health::server::HealthService;
 use tonic_reflection::server::{Builder, Error};
 use tower::Service;
 
+use super::entries::EntryCounts;
 use super::generated::admin_server::AdminServer;
 use super::generated::seen_filter_server::SeenFilterServer;
 use super::layers::{HttpRequest, ResponseFuture, refuse};
@@ -40,14 +41,18 @@ fn reflection() -> Builder<'static> {
 fn own_services(
     engine: Engine,
     traffic: Arc<Traffic>,
+    entries: EntryCounts,
 ) -> (SeenFilterServer<seen_filter::Service>, AdminServer<admin::Service>) {
-    let seen_filter =
-        SeenFilterServer::new(seen_filter::Service { engine: engine.clone(), traffic: traffic.clone() })
-            .max_decoding_message_size(MAX_MESSAGE_BYTES)
-            .accept_compressed(Gzip)
-            .accept_compressed(Zstd)
-            .send_compressed(Gzip)
-            .send_compressed(Zstd);
+    let seen_filter = SeenFilterServer::new(seen_filter::Service {
+        engine: engine.clone(),
+        traffic: traffic.clone(),
+        entries,
+    })
+    .max_decoding_message_size(MAX_MESSAGE_BYTES)
+    .accept_compressed(Gzip)
+    .accept_compressed(Zstd)
+    .send_compressed(Gzip)
+    .send_compressed(Zstd);
     let admin = AdminServer::new(admin::Service { engine, traffic })
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
         .accept_compressed(Gzip)
@@ -57,7 +62,7 @@ fn own_services(
 
 /// The service is always ready.
 pub fn routes(
-    State { engine, traffic, health, .. }: State,
+    State { engine, traffic, health, metrics }: State,
 ) -> Result<
     impl Service<HttpRequest, Response = http::Response<Body>, Error = Infallible, Future = ResponseFuture>
     + Clone
@@ -85,8 +90,11 @@ pub fn routes(
             request.headers_mut().remove("grpc-accept-encoding");
         }
         let (engine, traffic, own, health, reflection, reflection_alpha) = &*services;
-        let own =
-            engine.get().map(|engine| own.get_or_init(|| own_services(engine.clone(), traffic.clone())));
+        let own = engine.get().map(|engine| {
+            own.get_or_init(|| {
+                own_services(engine.clone(), traffic.clone(), EntryCounts::new(metrics.clone()))
+            })
+        });
         match (Area::of(request.uri().path()), own) {
             (Area::SeenFilter, Some((seen_filter, _))) => seen_filter.clone().call(request),
             (Area::Admin, Some((_, admin))) => admin.clone().call(request),

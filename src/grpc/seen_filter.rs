@@ -5,19 +5,22 @@ use std::sync::Arc;
 use prost::Message;
 use tonic::Status;
 
+use super::describe::describe;
 use super::drops::drops;
+use super::entries::{BatchCall, EntryCounts};
 use super::generated::seen_filter_server::SeenFilter;
 use super::snapshot::snapshot;
-use super::validate::{self, timestamp};
+use super::validate;
 use super::{Call, Reply, reply, wire, written};
 use crate::engine::{Engine, Error};
-use crate::history::{Outcome, Page, SliceSummary};
+use crate::history::{Outcome, Page};
 use crate::proto;
 use crate::traffic::Traffic;
 
 pub struct Service {
     pub engine: Engine,
     pub traffic: Arc<Traffic>,
+    pub entries: EntryCounts,
 }
 
 impl Service {
@@ -29,6 +32,7 @@ impl Service {
     /// Has `run` answer the entries that `accept` lets through, and writes the reply to all.
     async fn batch<'a, S, E, F: Future<Output = Vec<Result<Page, Error>>>>(
         &self,
+        call: BatchCall,
         batch: &'a wire::Batch<S>,
         accept: impl Fn(&'a S) -> Result<(&'a wire::FilterRequest<'a>, E), Status>,
         run: impl FnOnce(Vec<E>) -> F,
@@ -42,9 +46,11 @@ impl Service {
             }));
         }
         let mut pages = run(entries).await.into_iter();
-        wire::write_batch(
-            requests.into_iter().map(|request| Ok((request?, pages.next().ok_or(Error::Internal)??))),
-        )
+        let results =
+            requests.into_iter().map(|request| Ok((request?, pages.next().ok_or(Error::Internal)??)));
+        let (reply, failures) = wire::write_batch(results);
+        self.entries.count(call, batch.len() - failures.len(), 0, &failures);
+        reply
     }
 }
 
@@ -98,7 +104,10 @@ impl SeenFilter for Service {
             }
         }
         let mut bytes = response.encode_to_vec();
-        failures.write(3, &mut bytes);
+        let failures = failures.write(3, &mut bytes);
+        let [recorded, ignored] =
+            [response.recorded_entries, response.ignored_entries].map(|count| count as usize);
+        self.entries.count(BatchCall::MarkSeen, recorded, ignored, &failures);
         written(bytes)
     }
 
@@ -147,12 +156,16 @@ impl SeenFilter for Service {
     async fn batch_filter(&self, call: Call<proto::BatchFilterRequest>) -> Reply<proto::BatchFilterResponse> {
         let batch = wire::FilterRequest::parse_batch(&call.get_ref().0)?;
         let accept = |sent| Ok((sent, validate::unexplained(sent, "")?));
-        written(self.batch(&batch, accept, |filters| self.engine.filter_batch(filters)).await)
+        written(
+            self.batch(BatchCall::Filter, &batch, accept, |filters| self.engine.filter_batch(filters)).await,
+        )
     }
 
     async fn batch_take(&self, call: Call<proto::BatchTakeRequest>) -> Reply<proto::BatchTakeResponse> {
         let batch = wire::TakeRequest::parse_batch(&call.get_ref().0)?;
-        written(self.batch(&batch, validate::take, |takes| self.engine.take_batch(takes)).await)
+        written(
+            self.batch(BatchCall::Take, &batch, validate::take, |takes| self.engine.take_batch(takes)).await,
+        )
     }
 
     async fn unmark_seen(&self, call: Call<proto::UnmarkSeenRequest>) -> Reply<proto::UnmarkSeenResponse> {
@@ -181,31 +194,21 @@ impl SeenFilter for Service {
     ) -> Reply<proto::DescribeUserResponse> {
         let request = call.get_ref().decode()?;
         let description = self.engine.describe(self.accept_user(&request.user_id, "user_id")?).await?;
-        let slice = |slice: &SliceSummary| proto::SliceState {
-            first_seen_at: Some(timestamp(slice.first_mark)),
-            last_seen_at: Some(timestamp(slice.last_mark)),
-            expires_at: Some(timestamp(slice.expires)),
-            mark_count: slice.marks as u32,
-            sealed_mark_count: slice.sealed_marks as u32,
-        };
-        let namespaces = description.namespaces.iter().map(|(name, summary)| proto::NamespaceState {
-            name: name.to_string(),
-            mark_count: summary.marks() as u32,
-            estimated_false_positive_rate: summary.false_positive_rate,
-            slices: summary.slices.iter().map(slice).collect(),
-        });
-        reply(&proto::DescribeUserResponse {
-            stored_bytes: description.stored_bytes as u32,
-            namespaces: namespaces.collect(),
-            ..Default::default()
-        })
+        reply(&describe(&description))
     }
 
     async fn merge_users(&self, call: Call<proto::MergeUsersRequest>) -> Reply<proto::MergeUsersResponse> {
         let request = call.get_ref().decode()?;
         let source = validate::id(&request.source_user_id, "source_user_id")?;
-        self.engine.merge(source, self.accept_user(&request.target_user_id, "target_user_id")?).await?;
-        reply(&proto::MergeUsersResponse::default())
+        let factor = validate::rate_factor(request.max_rate_factor)?;
+        let merged =
+            self.engine.merge(source, self.accept_user(&request.target_user_id, "target_user_id")?, factor);
+        let namespaces = merged.await?.into_iter().map(|merged| proto::MergedNamespace {
+            name: merged.namespace.to_string(),
+            estimated_false_positive_rate: merged.false_positive_rate,
+            skipped_marks: merged.skipped_marks as u32,
+        });
+        reply(&proto::MergeUsersResponse { namespaces: namespaces.collect() })
     }
 
     async fn forget_user(&self, call: Call<proto::ForgetUserRequest>) -> Reply<proto::ForgetUserResponse> {

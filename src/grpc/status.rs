@@ -10,6 +10,27 @@ use crate::engine::Error;
 use crate::history::RecordError;
 use crate::store::StoreError;
 
+/// Of the codes, by number.
+pub const NAMES: [&str; 17] = [
+    "OK",
+    "CANCELLED",
+    "UNKNOWN",
+    "INVALID_ARGUMENT",
+    "DEADLINE_EXCEEDED",
+    "NOT_FOUND",
+    "ALREADY_EXISTS",
+    "PERMISSION_DENIED",
+    "RESOURCE_EXHAUSTED",
+    "FAILED_PRECONDITION",
+    "ABORTED",
+    "OUT_OF_RANGE",
+    "UNIMPLEMENTED",
+    "INTERNAL",
+    "UNAVAILABLE",
+    "DATA_LOSS",
+    "UNAUTHENTICATED",
+];
+
 fn status(code: Code, reason: &str, message: impl Display) -> Status {
     let details = ErrorDetails::with_error_info(reason, "unseen", HashMap::new());
     Status::with_error_details(code, message.to_string(), details)

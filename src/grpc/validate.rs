@@ -175,6 +175,14 @@ pub fn take<'a>(take: &'a wire::TakeRequest<'a>) -> Result<(&'a wire::FilterRequ
     Ok((sent, Take { filter, hold, request_id: optional(take.request_id, "request_id")? }))
 }
 
+/// `None` is no ceiling.
+pub fn rate_factor(factor: f64) -> Result<Option<f64>, Status> {
+    if factor == 0.0 || factor.is_finite() && factor >= 1.0 {
+        return Ok((factor != 0.0).then_some(factor));
+    }
+    Err(invalid("max_rate_factor", format_args!("is {factor}; it must be 0, or finite and at least 1")))
+}
+
 pub fn costly_posts(costly: &wire::SetCostlyPostsRequest<'_>) -> Result<Vec<CostlyPost>, Status> {
     let mut listed = std::collections::HashSet::new();
     let posts = costly.posts.iter().enumerate().map(|(index, &(post_id, cost))| {

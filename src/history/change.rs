@@ -1,6 +1,7 @@
 //! What a write changes. An entry of a record is a list of these, and applying
 //! them needs no config and no clock, after a write and on a load alike.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::list::Listed;
@@ -34,7 +35,7 @@ pub(super) enum Change {
         window: Window,
         posts: Arc<[Listed]>,
     },
-    Ahead(Time),
+    FutureTime(Time),
     Receipt(Receipt),
 }
 
@@ -46,48 +47,55 @@ impl Change {
             | Self::Exceptions { posts: list, .. }
             | Self::Unmarks { posts: list, .. } => list.len() as isize,
             Self::Cancelled { marks, .. } => -(marks.len() as isize),
-            Self::NewRow(_) | Self::Ahead(_) | Self::Receipt(_) => 0,
+            Self::NewRow(_) | Self::FutureTime(_) | Self::Receipt(_) => 0,
         }
     }
+}
+
+/// Applies `changes`, which were planned for this history, as of `at`.
+pub(super) fn apply(changes: &[Change], history: &mut History, at: Time) {
+    let mut applier = Applier::new(history);
+    changes.iter().for_each(|change| _ = applier.apply(change, at));
+    applier.finish();
 }
 
 /// Applies changes to one history.
 pub(super) struct Applier<'a> {
     history: &'a mut History,
     /// By row. Taking marks out copies a list, so that is done once, at the end.
-    cancelled: Vec<Vec<Listed>>,
+    cancelled: BTreeMap<usize, Vec<Listed>>,
 }
 
 impl<'a> Applier<'a> {
     pub fn new(history: &'a mut History) -> Self {
-        Self { history, cancelled: Vec::new() }
+        Self { history, cancelled: BTreeMap::new() }
     }
 
     /// `at` is when it was written. `None` if it names a place that is not there.
     pub fn apply(&mut self, change: &Change, at: Time) -> Option<()> {
-        let History { rows, undone, receipts, .. } = &mut *self.history;
+        let History { rows, undos, receipts, .. } = &mut *self.history;
         match change {
             Change::NewRow(row) => rows.push(row.clone()),
-            Change::Marks { row, marks } => Arc::make_mut(rows.get_mut(*row)?).add(marks, at),
+            Change::Marks { row, marks } => rows.get_mut(*row)?.add(marks, at),
             Change::Cancelled { row, marks } => {
-                self.cancelled.resize(rows.len(), Vec::new());
-                self.cancelled.get_mut(*row)?.extend_from_slice(marks);
+                rows.get(*row)?;
+                self.cancelled.entry(*row).or_default().extend_from_slice(marks);
             }
             Change::Exceptions { row, slice, sealed, posts } => {
-                let slice = Arc::make_mut(rows.get_mut(*row)?).slices.get_mut(*slice)?;
+                let slice = rows.get_mut(*row)?.slices.get_mut(*slice)?;
                 Arc::make_mut(&mut slice.sealed).get_mut(*sealed)?.exceptions.add(posts);
             }
-            Change::Unmarks { namespace, window, posts } => undone.add_unmarks(namespace, *window, posts),
-            Change::Ahead(time) => undone.ahead = undone.ahead.max(Some(*time)),
+            Change::Unmarks { namespace, window, posts } => undos.add_unmarks(namespace, *window, posts),
+            Change::FutureTime(time) => undos.future_time = undos.future_time.max(Some(*time)),
             Change::Receipt(receipt) => receipts.add(receipt.clone()),
         }
         Some(())
     }
 
     pub fn finish(self) {
-        for (row, marks) in self.history.rows.iter_mut().zip(self.cancelled) {
-            if !marks.is_empty() {
-                Arc::make_mut(row).list.remove(&marks);
+        for (place, marks) in self.cancelled {
+            if let Some(row) = self.history.rows.get_mut(place) {
+                row.list.remove(&marks);
             }
         }
     }

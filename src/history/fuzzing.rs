@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::record::entry;
-use super::{Consulted, Moment, Namespace, Query, Record, Rules, Time, Window, Write};
+use super::{Consulted, Context, Merge, Namespace, Op, Query, Record, Rules, Time, Window, Write};
 use crate::bloom::{PostHash, Salt};
 
 /// Decodes `base` (from its format byte on) and `rest`, under checksums that are made to fit,
@@ -36,16 +36,19 @@ pub fn exercise_record(base: &[u8], rest: &[u8]) -> bool {
     let posts: Vec<_> = (0..12).map(PostHash).collect();
     let query = Query { candidates: posts.clone(), min_results: 12, explain: true, ..Query::default() };
     let consulted = vec![Consulted::from(&namespace)];
-    let page = history.select(&Rules { consulted, quotas: Vec::new(), holds: true }, &query, now);
-    history.view(&namespace, now).summary();
+    let rules = Rules { consulted, quotas: Vec::new(), holds: true };
+    history.describe(std::slice::from_ref(&namespace), now, record.stored_len());
     history.view(&namespace, now).snapshot();
+    history.view(&namespace, now).hidden_until(&posts);
 
-    let mut draft = record.draft(Moment { now, longest: window, nonce: 1 });
-    _ = draft.hold(&namespace, &page);
-    _ = draft.unmark(&[namespace], &posts[..3], None);
-    _ = draft.merge(history);
-    draft.sweep(Duration::ZERO, &|_| &[]);
-    if let Some((stored, Write::Base(base))) = record.finish(draft, &|_| &[]) {
+    let ops = [
+        Op::Take { rules, query, id: None },
+        Op::Unmark { namespaces: vec![namespace.clone()], posts: posts[..3].into(), at: None, id: None },
+        Op::Merge(Merge { source: history.clone(), max_rate_factor: Some(2.0), configured: vec![namespace] }),
+        Op::Sweep { must_rewrite: true },
+    ];
+    let context = Context { now, longest_window: window, quiet: Duration::ZERO, costly: &|_| &[], nonce: 1 };
+    if let Some((stored, Write::Base(base))) = record.apply(&ops, &context).next {
         assert_eq!(Record::decode(Salt(1), &base, &[]), Ok(stored));
     }
     true

@@ -270,8 +270,12 @@ impl List {
 
     /// Adds what `marks`, in time order, has more often than this list.
     pub fn unite(&mut self, marks: impl IntoIterator<Item = Listed>) {
-        let mut have = Bag::of(self.iter());
-        self.add(&marks.into_iter().filter(|&mark| !have.take(mark)).collect::<Vec<_>>());
+        let mut new: Vec<_> = marks.into_iter().collect();
+        if let (Some(first), Some(last)) = (new.first(), new.last()) {
+            let mut have = Bag::of(self.within(first.time..=last.time));
+            new.retain(|&mark| !have.take(mark));
+        }
+        self.add(&new);
     }
 
     pub fn is_tidy(&self) -> bool {

@@ -78,8 +78,14 @@ pub struct Quota {
 pub struct Rules {
     pub consulted: Vec<Consulted>,
     pub quotas: Vec<(Namespace, Quota)>,
-    /// Whether the page is going to be held.
+    /// Whether the page is going to be held, in the last of the consulted.
     pub holds: bool,
+}
+
+impl Rules {
+    pub fn hold(&self) -> Option<&Namespace> {
+        if self.holds { self.consulted.last().map(|one| &one.namespace) } else { None }
+    }
 }
 
 /// Why a candidate is not among the unseen. Ids are its own, or related ones.
@@ -123,8 +129,8 @@ pub struct Page {
 }
 
 impl Page {
-    /// The page of a retry, for which nothing is looked at.
-    pub fn recalled(unseen: Vec<u32>, refills: Vec<u32>) -> Self {
+    /// One for which nothing was looked at, as for a retry.
+    pub fn of(unseen: Vec<u32>, refills: Vec<u32>) -> Self {
         Self { unseen, refills, ..Self::default() }
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Time;
+use super::{Refusal, Time};
 
 const KEPT_FOR: Duration = Duration::from_secs(600);
 pub const TAKES_KEPT: usize = 16;
@@ -40,7 +40,7 @@ impl RequestId {
 
 /// The numbers from which a write's reply can be made again. Most writes need none.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Answer(Option<Arc<[u16]>>);
+pub(super) struct Answer(Option<Arc<[u16]>>);
 
 impl Answer {
     pub fn new(numbers: &[u16]) -> Self {
@@ -53,16 +53,11 @@ impl Answer {
 }
 
 /// What became of the first try of a request.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Recalled {
-    Answered(Answer),
+pub(super) enum Recalled<'a> {
+    Answered(&'a [u16]),
     /// The user has been erased since.
     Erased,
 }
-
-/// The request id is remembered with other content.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ReusedRequestId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -86,7 +81,7 @@ impl Receipt {
         Self { kind: if is_take { Kind::Take } else { Kind::Other }, hash, at, digest, answer }
     }
 
-    fn expiry(&self) -> Time {
+    pub fn expiry(&self) -> Time {
         self.at.plus(KEPT_FOR)
     }
 }
@@ -96,14 +91,14 @@ impl Receipt {
 pub(super) struct Receipts(pub Vec<Receipt>);
 
 impl Receipts {
-    pub fn recall(&self, id: RequestId, now: Time) -> Result<Option<Recalled>, ReusedRequestId> {
+    pub fn recall(&self, id: RequestId, now: Time) -> Result<Option<Recalled<'_>>, Refusal> {
         match self.0.iter().rfind(|receipt| receipt.hash == id.hash && now <= receipt.expiry()) {
             None => Ok(None),
             Some(receipt) if receipt.kind == Kind::Erased => Ok(Some(Recalled::Erased)),
             Some(receipt) if receipt.digest == id.digest => {
-                Ok(Some(Recalled::Answered(receipt.answer.clone())))
+                Ok(Some(Recalled::Answered(receipt.answer.numbers())))
             }
-            Some(_) => Err(ReusedRequestId),
+            Some(_) => Err(Refusal::ReusedRequestId),
         }
     }
 
@@ -129,6 +124,10 @@ impl Receipts {
             left.add(Receipt { kind: Kind::Erased, hash, at, digest: 0, answer: Answer::default() });
         }
         left
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &Receipt> {
+        self.0.iter()
     }
 
     pub fn expiries(&self) -> impl Iterator<Item = Time> {

@@ -24,7 +24,7 @@ pub(super) struct Slice {
     pub last: Time,
     /// One more than the times its list has been sealed.
     pub generation: u32,
-    /// When its list last grew, while that waits for the sweep.
+    /// When its list last grew, while that waits to be sealed.
     pub waiting_since: Option<Time>,
     pub sealed: Arc<[Sealed]>,
 }
@@ -44,14 +44,15 @@ pub(super) struct Row {
     /// In time order, at most one a cell.
     pub slices: Vec<Slice>,
     pub list: List,
-    /// In a copy: the owner's unmarks. A filter that it sealed later lacks the marks they cancelled.
-    pub left_out: List,
+    /// In a copy: its owner's unmarks of posts that its filters have. A filter that was
+    /// sealed after one lacks the marks that it cancelled.
+    pub owner_unmarks: List,
 }
 
 impl Row {
     pub fn new(namespace: Arc<str>, settings: SliceSettings, origin: Option<Origin>) -> Self {
-        let (list, left_out) = Default::default();
-        Self { namespace, settings, origin, slices: Vec::new(), list, left_out }
+        let (list, owner_unmarks) = Default::default();
+        Self { namespace, settings, origin, slices: Vec::new(), list, owner_unmarks }
     }
 
     pub fn is_copy(&self) -> bool {
@@ -65,12 +66,12 @@ impl Row {
     /// What counts toward the user's limit.
     pub fn marks(&self) -> usize {
         let sealed: usize = self.sealed().map(|sealed| sealed.marks() + sealed.exceptions.len()).sum();
-        self.list.len() + self.left_out.len() + sealed
+        self.list.len() + self.owner_unmarks.len() + sealed
     }
 
     pub fn heap_bytes(&self) -> usize {
         let sealed: usize = self.sealed().map(Sealed::heap_bytes).sum();
-        192 + self.slices.len() * 80 + sealed + self.list.heap_bytes() + self.left_out.heap_bytes()
+        192 + self.slices.len() * 80 + sealed + self.list.heap_bytes() + self.owner_unmarks.heap_bytes()
     }
 
     /// The slices that have a mark inside `window`, or inside their own if that is shorter.
@@ -117,19 +118,19 @@ impl Row {
         let expired = self.slices.len() - self.live_slices(self.settings.window, now).len();
         if let Some(end) = self.slices.drain(..expired).map(|slice| slice.last).max() {
             self.list.remove_within(Time::MIN..=end, |_| true);
-            self.left_out.remove_within(Time::MIN..=end, |_| true);
+            self.owner_unmarks.remove_within(Time::MIN..=end, |_| true);
         }
     }
 
     pub fn is_tidy(&self) -> bool {
-        self.list.is_tidy() && self.left_out.is_tidy()
+        self.list.is_tidy() && self.owner_unmarks.is_tidy()
     }
 
     /// Drops the marks that later ones of the same post and slice have made needless.
     pub fn tidy(&mut self) {
         let settings = self.settings;
         self.list.tidy(settings.most_marks(), |earlier, later| settings.cell(later).contains(&earlier));
-        self.left_out.tidy(1, |_, _| true);
+        self.owner_unmarks.tidy(1, |_, _| true);
         self.stop_needless_waits();
     }
 }

@@ -1,17 +1,16 @@
 //! Sealing: when a slice's list turns into a filter, and how.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::budget::{self, Occasion};
 use super::list::List;
 use super::row::{Row, Slice};
 use super::sealed::{Keys, Sealed, numbered};
-use super::{History, Time};
+use super::{Context, History, Time};
 use crate::bloom::{BLOCK_BYTES, BloomFilter, CostlyPost, Plan, PostHash, Salt};
 
 /// From this length, a list can be sealed without waiting for its slice to end.
-const FULL_LIST: usize = 4_096;
+pub(super) const FULL_LIST: usize = 4_096;
 
 /// What a stored filter takes beside its blocks, near enough.
 const FILTER_HEADER_BYTES: usize = 16;
@@ -24,7 +23,7 @@ pub type CostlyIn<'a> = &'a dyn Fn(&str) -> &'a [CostlyPost];
 
 impl Row {
     /// The budget of a copy is its owner's to spend.
-    fn may_seal(&self) -> bool {
+    pub(super) fn may_seal(&self) -> bool {
         self.settings.rate > 0.0 && !self.is_copy()
     }
 
@@ -36,7 +35,7 @@ impl Row {
         self.slices.iter().map(|slice| self.list.count_within(slice.span()) / full).sum()
     }
 
-    /// A slice waits for the sweep only if a seal could make it smaller.
+    /// A slice waits to be sealed only if a seal could make it smaller.
     pub(super) fn stop_needless_waits(&mut self) {
         let may_seal = self.may_seal();
         for slice in self.slices.iter_mut().filter(|slice| slice.waiting_since.is_some()) {
@@ -50,6 +49,10 @@ impl Row {
     /// When `slice` will have ended, and have had no mark for `quiet`.
     pub(super) fn sealable_at(&self, slice: &Slice, quiet: Duration) -> Option<Time> {
         Some(slice.waiting_since?.plus(quiet).max(self.settings.cell(slice.first).end().next()))
+    }
+
+    pub(super) fn has_ended(&self, slice: &Slice, context: &Context<'_>) -> bool {
+        self.sealable_at(slice, context.quiet).is_some_and(|at| at <= context.now)
     }
 
     /// Turns the slice's lists into filters, where the budget allows one that is smaller.
@@ -103,34 +106,26 @@ impl History {
         self.rows.iter().any(|row| row.list.len() >= FULL_LIST)
     }
 
-    pub(super) fn has_full_list(&self) -> bool {
-        self.has_long_list() && self.rows.iter().any(|row| row.full_lists(self.full_list()) > 0)
-    }
-
-    pub(super) fn seal_full(&mut self, costly: CostlyIn<'_>) {
-        let full = self.full_list();
-        self.seal(costly, Occasion::ListFull, |row, slice| row.list.count_within(slice.span()) >= full);
-    }
-
-    /// Seals the slices that have ended and have had no mark for `quiet`, so that a
-    /// backfill in any order seals each slice once. Gives whether there were any.
-    pub(super) fn seal_ended(&mut self, now: Time, quiet: Duration, costly: CostlyIn<'_>) -> bool {
-        let is_due = |row: &Row, slice: &Slice| row.sealable_at(slice, quiet).is_some_and(|at| at <= now);
-        self.seal(costly, Occasion::SliceEnded, is_due)
-    }
-
-    fn seal(&mut self, costly: CostlyIn<'_>, on: Occasion, is_due: impl Fn(&Row, &Slice) -> bool) -> bool {
-        let mut were_any = false;
-        for row in self.rows.iter_mut().filter(|row| row.may_seal()) {
+    /// Seals the slices that have ended and gone quiet, and the lists that are full.
+    pub(super) fn seal(&mut self, context: &Context<'_>) {
+        let (full, salt) = (self.full_list(), self.salt);
+        let occasion = |row: &Row, slice: &Slice| {
+            if row.has_ended(slice, context) {
+                return Some(Occasion::SliceEnded);
+            }
+            (row.list.len() >= full && row.list.count_within(slice.span()) >= full)
+                .then_some(Occasion::ListFull)
+        };
+        let is_due =
+            |row: &Row| row.may_seal() && row.slices.iter().any(|slice| occasion(row, slice).is_some());
+        self.rows.update(is_due, |row| {
             for index in 0..row.slices.len() {
-                if is_due(row, &row.slices[index]) {
-                    let (costly, row) = (costly(&row.namespace), Arc::make_mut(row));
-                    row.seal(index, self.salt, costly, on);
+                if let Some(on) = occasion(row, &row.slices[index]) {
+                    row.seal(index, salt, (context.costly)(&row.namespace), on);
+                    // One that found no budget is not tried again.
                     row.slices[index].waiting_since.take_if(|_| on == Occasion::SliceEnded);
-                    were_any = true;
                 }
             }
-        }
-        were_any
+        });
     }
 }

@@ -85,6 +85,10 @@ impl Sealed {
             }
     }
 
+    pub fn is_related_to(&self, other: &Self) -> bool {
+        self.covers(other) || other.covers(self)
+    }
+
     /// Stands for `covered` too. A post stays unmarked only if that does not have it either.
     pub fn absorb(&mut self, covered: &Self) {
         self.exceptions.remove_within(Time::MIN..=Time::MAX, |exception| covered.has(exception.post));

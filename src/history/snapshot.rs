@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Time;
 use super::list::List;
 use super::sealed::{Keys, numbered};
-use super::view::View;
+use super::view::{LiveSealed, View};
 use crate::bloom::{BloomFilter, PostHash};
 
 /// It hides what the view that it was made from does, and has no times.
@@ -54,13 +54,13 @@ fn posts_of(list: &List) -> Vec<PostHash> {
 
 impl View<'_> {
     pub fn snapshot(&self) -> SnapshotNamespace {
-        let listed = self.rows.iter().flat_map(|&(row, _, since)| row.list.within(since..=Time::MAX));
+        let listed = self.rows.iter().flat_map(|live| live.row.list.within(live.since..=Time::MAX));
         let listed: Vec<_> = listed.map(|mark| mark.post).collect();
         let counts = self.threshold > 1;
         let keys = ascending(if counts { numbered(listed, self.threshold) } else { listed });
 
         let mut parts = vec![Part { counts, exceptions: Vec::new(), keys: PartKeys::Exact(keys) }];
-        parts.extend(self.sealed.iter().map(|&(sealed, most_marks)| Part {
+        parts.extend(self.sealed.iter().map(|&LiveSealed { sealed, most_marks, .. }| Part {
             counts: most_marks > 1,
             exceptions: posts_of(&sealed.exceptions),
             keys: match &sealed.keys {

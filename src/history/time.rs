@@ -38,6 +38,7 @@ fn micros(duration: Duration) -> i64 {
 pub struct Window(u32);
 
 impl Window {
+    pub const SECOND: Self = Self(1);
     const MAX_SECONDS: u32 = 3_660 * 86_400;
 
     /// `None` outside 1 second to 3,660 days.

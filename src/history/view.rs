@@ -1,12 +1,14 @@
 //! Reading one namespace of a history at one moment.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 use std::time::Duration;
 
 use super::list::{Listed, Times};
+use super::post_set::distinct;
 use super::row::{Row, Slice};
 use super::sealed::{Keys, Sealed};
-use super::{Consulted, History, Namespace, Time};
+use super::{Consulted, History, Namespace, Time, Window};
 use crate::bloom::{BloomFilter, FILTERS_A_PROBE, PostHash, Prober};
 
 /// Above this count, following a post's marks costs more than finding its repeats in a batch.
@@ -25,30 +27,22 @@ pub struct Sighting {
     pub last_seen_before: Time,
 }
 
-/// The live slices of a namespace.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Summary {
-    pub slices: Vec<SliceSummary>,
-    pub false_positive_rate: f64,
+/// The part of a row that counts.
+pub(super) struct LiveRow<'a> {
+    pub row: &'a Row,
+    pub slices: &'a [Slice],
+    /// The earliest time that counts in its list.
+    pub since: Time,
+    /// The shorter of the row's own and the configured one.
+    pub window: Window,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SliceSummary {
-    pub first_mark: Time,
-    pub last_mark: Time,
-    pub expires: Time,
-    pub marks: usize,
-    pub sealed_marks: usize,
-}
-
-impl Summary {
-    pub fn marks(&self) -> usize {
-        self.slices.iter().map(|slice| slice.marks).sum()
-    }
-
-    pub fn sealed_marks(&self) -> usize {
-        self.slices.iter().map(|slice| slice.sealed_marks).sum()
-    }
+#[derive(Clone, Copy)]
+pub(super) struct LiveSealed<'a> {
+    pub sealed: &'a Sealed,
+    /// Of one post.
+    pub most_marks: u8,
+    expires: Time,
 }
 
 /// Some of one post's marks.
@@ -60,24 +54,37 @@ pub(super) struct Found<'a> {
 }
 
 enum Place<'a> {
-    /// With the other times in that run, and the earliest that counts.
-    Listed(Times<'a>, Time),
-    Sealed(&'a Sealed, u8),
+    /// With the earlier times in that run.
+    Listed(&'a LiveRow<'a>, Times<'a>),
+    Sealed(&'a LiveSealed<'a>),
 }
 
 impl Found<'_> {
     /// How many there are, up to `most`, which is at least 1.
     fn count(self, post: PostHash, most: u8) -> u8 {
         match self.place {
-            Place::Listed(earlier, since) => {
-                1 + earlier.take(usize::from(most) - 1).take_while(|&time| time >= since).count() as u8
+            Place::Listed(live, earlier) => {
+                1 + earlier.take(usize::from(most) - 1).take_while(|&time| time >= live.since).count() as u8
             }
-            Place::Sealed(sealed, most_marks) => sealed.impressions(post, most.min(most_marks)),
+            Place::Sealed(live) => live.sealed.impressions(post, most.min(live.most_marks)),
+        }
+    }
+
+    /// Gives `each` the last moments of the latest `most` of them, with how many end at each.
+    fn expiries(self, post: PostHash, most: u8, mut each: impl FnMut(Time, u8)) {
+        match self.place {
+            Place::Listed(live, earlier) => {
+                let times = [self.last].into_iter().chain(earlier).take(most.into());
+                let slices =
+                    times.take_while(|&time| time >= live.since).filter_map(|time| live.row.slice_at(time));
+                slices.for_each(|slice| each(live.window.after(slice.last), 1));
+            }
+            Place::Sealed(live) => each(live.expires, self.count(post, most)),
         }
     }
 
     fn is_exact(&self) -> bool {
-        !matches!(self.place, Place::Sealed(sealed, _) if sealed.filter().is_some())
+        !matches!(self.place, Place::Sealed(live) if live.sealed.filter().is_some())
     }
 }
 
@@ -95,10 +102,9 @@ pub struct View<'a> {
     pub(super) namespace: &'a Namespace,
     /// How many impressions hide a post.
     pub(super) threshold: u8,
-    /// Each with its live slices, and the earliest time that counts in it.
-    pub(super) rows: Vec<(&'a Row, &'a [Slice], Time)>,
-    /// Those with a filter come first, by salt. Each has its row's most marks a post.
-    pub(super) sealed: Vec<(&'a Sealed, u8)>,
+    pub(super) rows: Vec<LiveRow<'a>>,
+    /// Those with a filter come first, by salt.
+    pub(super) sealed: Vec<LiveSealed<'a>>,
     filters: Vec<&'a BloomFilter>,
     now: Time,
 }
@@ -125,58 +131,24 @@ impl History {
         let look_back = look_back.filter(|&time| time < namespace.window.duration());
         let earliest = look_back.map_or(Time::MIN, |time| now.minus(time));
         let (mut rows, mut sealed) = (Vec::new(), Vec::new());
-        for (_, row) in self.rows_of(&namespace.name) {
-            let slices = row.live_slices(namespace.window, now);
-            if let Some(oldest) = slices.first() {
-                rows.push((row, slices, oldest.first.max(earliest)));
-                let parts =
-                    slices.iter().flat_map(|slice| &*slice.sealed).filter(|part| part.last >= earliest);
-                sealed.extend(parts.map(|part| (part, row.settings.most_marks())));
+        for row in self.rows.to_read(&namespace.name) {
+            let window = namespace.window.min(row.settings.window);
+            let slices = row.live_slices(window, now);
+            let Some(oldest) = slices.first() else { continue };
+            rows.push(LiveRow { row, slices, since: oldest.first.max(earliest), window });
+            for slice in slices {
+                let (most_marks, expires) = (row.settings.most_marks(), window.after(slice.last));
+                let recent = slice.sealed.iter().filter(|sealed| sealed.last >= earliest);
+                sealed.extend(recent.map(|sealed| LiveSealed { sealed, most_marks, expires }));
             }
         }
-        sealed
-            .sort_by_key(|(part, _): &(&Sealed, _)| std::cmp::Reverse(part.filter().map(BloomFilter::salt)));
-        let filters = sealed.iter().map_while(|(part, _)| part.filter()).collect();
+        sealed.sort_by_key(|live: &LiveSealed<'_>| Reverse(live.sealed.filter().map(BloomFilter::salt)));
+        let filters = sealed.iter().map_while(|live| live.sealed.filter()).collect();
         View { namespace, threshold: namespace.threshold(), rows, sealed, filters, now }
-    }
-
-    /// How many marks the next lookup in `namespace` has to index first.
-    pub fn unindexed(&self, namespace: &Namespace) -> usize {
-        let in_sealed = |sealed: &Sealed| match &sealed.keys {
-            Keys::Exact(keys) => keys.unindexed(),
-            Keys::Filter(_) => sealed.exceptions.unindexed(),
-        };
-        let in_row = |row: &Row| row.list.unindexed() + row.sealed().map(in_sealed).sum::<usize>();
-        self.rows_of(&namespace.name).map(|(_, row)| in_row(row)).sum()
-    }
-
-    /// About how many lists and filters a post is looked up in.
-    pub fn places(&self, namespace: &Namespace) -> usize {
-        self.rows_of(&namespace.name).map(|(_, row)| 2 + row.sealed().count()).sum()
     }
 }
 
 impl View<'_> {
-    pub fn summary(&self) -> Summary {
-        let mut slices = Vec::new();
-        for &(row, live, _) in &self.rows {
-            let mut tidy = row.clone();
-            tidy.tidy();
-            slices.extend(live.iter().map(|slice| SliceSummary {
-                first_mark: slice.first,
-                last_mark: slice.last,
-                expires: row.settings.window.min(self.namespace.window).after(slice.last),
-                marks: tidy.list.count_within(slice.span())
-                    + slice.sealed.iter().map(Sealed::marks).sum::<usize>(),
-                sealed_marks:
-                    slice.sealed.iter().filter_map(Sealed::filter).map(|f| f.marks() as usize).sum(),
-            }));
-        }
-        slices.retain(|slice| slice.marks > 0);
-        slices.sort_by_key(|slice| slice.first_mark);
-        Summary { slices, false_positive_rate: self.false_positive_rate() }
-    }
-
     /// The chance that some filter passes a post that was never marked.
     pub(super) fn false_positive_rate(&self) -> f64 {
         let rates = self.filters.iter().map(|filter| f64::from(filter.rate()));
@@ -198,6 +170,27 @@ impl View<'_> {
             };
             (index, sighting)
         })
+    }
+
+    /// For each of `posts` that is hidden, the last moment at which it is, if nobody writes.
+    pub fn hidden_until(&self, posts: &[PostHash]) -> HashMap<PostHash, Time> {
+        let posts: Vec<_> = distinct(posts).collect();
+        let mut expiries = Vec::new();
+        self.find(&posts, |index, found| {
+            found.expiries(posts[index], self.threshold, |at, count| {
+                expiries.push((index, Reverse(at), count))
+            })
+        });
+        expiries.sort_unstable();
+        let until = |own: &[(usize, Reverse<Time>, u8)]| {
+            let mut live = 0u8;
+            let (index, at, _) = own.iter().find(|(.., count)| {
+                live = live.saturating_add(*count);
+                live >= self.threshold
+            })?;
+            Some((posts[*index], at.0))
+        };
+        expiries.chunk_by(|a, b| a.0 == b.0).filter_map(until).collect()
     }
 
     /// Counts each post's marks up to `most`. The work is bounded by the marks stored.
@@ -234,7 +227,7 @@ impl View<'_> {
 
     /// Whether a live list has a mark of this post less than `gap` from it.
     pub(super) fn lists_near(&self, mark: Listed, gap: Duration) -> bool {
-        self.rows.iter().any(|&(row, _, since)| {
+        self.rows.iter().any(|&LiveRow { row, since, .. }| {
             // Behind as many later marks as can be counted, one more makes no difference.
             let times = row.list.times(mark.post).flat_map(|times| times.take(u8::MAX.into()));
             times
@@ -246,21 +239,21 @@ impl View<'_> {
     /// Visits every list and filter that has one of `posts`, with that post's index. Exact ones come first.
     #[inline]
     pub(super) fn find(&self, posts: &[PostHash], mut visit: impl FnMut(usize, Found<'_>)) {
-        for &(row, _, since) in &self.rows {
-            row.list.search(posts, |index, mut times| {
-                if let Some(time) = times.next().filter(|&time| time >= since) {
-                    visit(index, Found { first: time, last: time, place: Place::Listed(times, since) });
+        for live in &self.rows {
+            live.row.list.search(posts, |index, mut times| {
+                if let Some(time) = times.next().filter(|&time| time >= live.since) {
+                    visit(index, Found { first: time, last: time, place: Place::Listed(live, times) });
                 }
             });
         }
-        let mut visit_sealed = |index: usize, &(sealed, most_marks): &(&Sealed, u8)| {
-            if !sealed.exceptions.contains(posts[index]) {
-                let Sealed { first, last, .. } = *sealed;
-                visit(index, Found { first, last, place: Place::Sealed(sealed, most_marks) });
+        let mut visit_sealed = |index: usize, live: &LiveSealed<'_>| {
+            let Sealed { first, last, ref exceptions, .. } = *live.sealed;
+            if !exceptions.contains(posts[index]) {
+                visit(index, Found { first, last, place: Place::Sealed(live) });
             }
         };
         for part in &self.sealed[self.filters.len()..] {
-            if let Keys::Exact(keys) = &part.0.keys {
+            if let Keys::Exact(keys) = &part.sealed.keys {
                 keys.search(posts, |index, mut times| _ = times.next().map(|_| visit_sealed(index, part)));
             }
         }

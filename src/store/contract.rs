@@ -7,7 +7,7 @@ pub mod servers;
 #[path = "../../tests/service/support/shell.rs"]
 mod shell;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fastrand::Rng;
 use futures_util::future::join_all;
@@ -28,19 +28,47 @@ pub fn filled(rng: &mut Rng, lengths: &[usize]) -> Vec<u8> {
     bytes
 }
 
-fn replace(base: &[u8]) -> Change {
-    Change::Replace { base: base.to_vec(), needed_for: Some(HOUR) }
+fn replace(base: &[u8]) -> Commit {
+    Commit::Replace { base: base.to_vec(), needed_for: Some(HOUR) }
 }
 
-fn append(entry: &[u8]) -> Change {
-    Change::Append { entry: entry.to_vec(), needed_for: HOUR }
+fn append(entry: &[u8]) -> Commit {
+    Commit::Append { entry: entry.to_vec(), needed_for: HOUR }
 }
 
-async fn commit(store: &dyn Store, key: Key, at: Version, change: Change) -> Version {
+async fn commit(store: &dyn Store, key: Key, at: Version, change: Commit) -> Version {
     match store.commit(key, Some(at.into()), change).await.unwrap() {
         Committed::At(version) => version,
         conflict => panic!("{conflict:?}"),
     }
+}
+
+async fn scan(store: &dyn Store) -> BTreeMap<Key, Scanned> {
+    let mut scanned = BTreeMap::new();
+    for shard in store.shards() {
+        let mut cursor = Some(String::new());
+        while let Some(from) = cursor {
+            let page = store.scan(&shard, &from).await.unwrap();
+            scanned.extend(page.records.into_iter().map(|found| (found.key, found)));
+            cursor = Some(page.next).filter(|next| !next.is_empty());
+        }
+    }
+    scanned
+}
+
+async fn list(
+    store: &dyn Store,
+    part: Part,
+    after_page: impl AsyncFn(&[Key]),
+) -> Result<BTreeSet<Key>, StoreError> {
+    let (mut cursor, mut keys) = (Some(Cursor::default()), BTreeSet::new());
+    while let Some(from) = cursor {
+        let page = store.list(part, from).await?;
+        after_page(&page.keys).await;
+        keys.extend(page.keys);
+        cursor = page.next;
+    }
+    Ok(keys)
 }
 
 /// Each record's version, base and entries.
@@ -60,14 +88,14 @@ impl Model {
             let (key, bytes) = (key(rng.u16(..keys)), filled(rng, lengths));
             let (old, mut base, mut entries) = self.0.remove(&key).unwrap_or_default();
             let (expected, change) = match rng.u8(..8) {
-                0 => (rng.bool().then_some(old), Change::Remove),
+                0 => (rng.bool().then_some(old), Commit::Remove),
                 3.. if !base.is_empty() => (Some(old), append(&bytes)),
                 _ => (rng.bool().then_some(old), replace(&bytes)),
             };
             match &change {
-                Change::Append { .. } => entries.extend(bytes),
-                Change::Replace { .. } => (base, entries) = (bytes, Vec::new()),
-                Change::Remove => base.clear(),
+                Commit::Append { .. } => entries.extend(bytes),
+                Commit::Replace { .. } => (base, entries) = (bytes, Vec::new()),
+                Commit::Remove => base.clear(),
             }
             let Committed::At(version) = store.commit(key, expected.map(Into::into), change).await.unwrap()
             else {
@@ -84,19 +112,30 @@ impl Model {
             let expected = self.0.get(&key).cloned().map_or(Loaded::Absent, whole);
             assert!(store.load(key, None, usize::MAX).await.unwrap() == expected, "{key}");
         }
-        let (mut cursor, mut scanned) = (Some(Cursor::default()), BTreeMap::new());
-        while let Some(from) = cursor {
-            let page = store.scan(from).await.unwrap();
-            cursor = page.next;
-            scanned.extend(page.records.into_iter().map(|found| (found.key, found)));
+        let start = |bytes: &[u8]| bytes.iter().copied().take(START_BYTES).collect::<Vec<_>>();
+        let scanned = scan(store).await;
+        assert!(scanned.keys().eq(self.0.keys()));
+        for (found, (_, base, entries)) in scanned.values().zip(self.0.values()) {
+            assert_eq!((&found.base_start, found.entry_start.is_some()), (&start(base), !entries.is_empty()));
+            assert!(
+                found
+                    .entry_start
+                    .as_ref()
+                    .is_none_or(|start| !start.is_empty() && entries.starts_with(start))
+            );
+            assert!(found.len >= base.len() && (found.len == base.len()) == entries.is_empty());
         }
-        let expected = self.0.iter().map(|(&key, (_, base, entries))| {
-            let start = base.iter().copied().take(START_BYTES).collect();
-            Scanned { key, start, base_len: base.len(), has_entries: !entries.is_empty() }
-        });
-        assert!(scanned.into_values().eq(expected));
-        for part in 0.. {
-            let Some(losses) = store.check(part).await.unwrap() else { break };
+        for parts in [1, 3] {
+            let mut listed = BTreeSet::new();
+            for part in (1..=parts).filter_map(|number| Part::new(number, parts)) {
+                let keys = list(store, part, async |_| {}).await.unwrap();
+                assert!(keys.iter().all(|&key| part.has(key)));
+                listed.extend(keys);
+            }
+            assert!(listed.iter().eq(self.0.keys()));
+        }
+        for range in Part::WHOLE.ranges() {
+            let Some(losses) = store.check(range).await.unwrap() else { break };
             assert_eq!(losses, Losses::default());
         }
     }
@@ -114,7 +153,13 @@ async fn keeps_the_contract(store: &dyn Store, other: Option<&dyn Store>) {
     let long = key(1_000);
     commit(store, long, Version::default(), replace(&[7; 100_000])).await;
     assert!(matches!(store.load(long, None, 50_000).await, Ok(Loaded::TooLarge(100_000..=150_000))));
-    assert!(store.claim_sweep(HOUR).await.unwrap() && store.claim_sweep(HOUR).await.unwrap());
+    for shard in store.shards() {
+        assert_eq!(store.sweep_progress(&shard).await.unwrap(), b"");
+        for progress in ["begun", &shard] {
+            assert!(store.claim_sweep(&shard, progress.into(), HOUR).await.unwrap());
+            assert_eq!(other.unwrap_or(store).sweep_progress(&shard).await.unwrap(), progress.as_bytes());
+        }
+    }
 
     assert_eq!(store.is_exclusive(), other.is_none());
     if let Some(other) = other {
@@ -139,14 +184,14 @@ async fn only_what_is_newer_is_loaded(store: &dyn Store, other: &dyn Store) {
     {
         assert_eq!(other.load(key, Some(known), 100).await.unwrap(), news);
         let conflict = Committed::Conflict(news);
-        for change in [append(b"late"), replace(b"late"), Change::Remove] {
+        for change in [append(b"late"), replace(b"late"), Commit::Remove] {
             assert_eq!(other.commit(key, Some(known.into()), change).await.unwrap(), conflict);
         }
     }
     assert_eq!(other.load(key, Some(version), 0).await.unwrap(), Loaded::Unchanged);
 
     // A record that is made anew is never taken for its old self.
-    commit(store, key, version, Change::Remove).await;
+    commit(store, key, version, Commit::Remove).await;
     assert_eq!(
         other.commit(key, Some(first.into()), append(b"late")).await.unwrap(),
         Committed::Conflict(Loaded::Absent)
@@ -196,7 +241,11 @@ pub async fn connect(url: &str) -> ValkeyStore {
 async fn a_server_keeps_it(url: &str) {
     let (store, other) = (connect(url).await, connect(url).await);
     keeps_the_contract(&store, Some(&other)).await;
-    assert!(!other.claim_sweep(HOUR).await.unwrap());
+    for shard in store.shards() {
+        assert!(!other.claim_sweep(&shard, Vec::new(), HOUR).await.unwrap());
+        assert!(store.claim_sweep(&shard, "done".into(), Duration::ZERO).await.unwrap());
+        assert!(other.claim_sweep(&shard, Vec::new(), HOUR).await.unwrap());
+    }
 
     // A writer that has been losing takes the turn, until it writes or others have waited as long.
     let key = key(1_003);
@@ -252,9 +301,44 @@ async fn old_entries_are_deleted_on_valkey_and_emptied_on_kvrocks() {
         assert_eq!(entries.map(|(_, entry)| entry).collect::<Vec<_>>(), vec![""; emptied]);
 
         // The sweep passes over emptied entries, and comes for one that a crash has left.
-        let has_entries = async || store.scan(Cursor::default()).await.unwrap().records[0].has_entries;
+        let has_entries = async || scan(&store).await[&key(1)].entry_start.is_some();
         assert!(!has_entries().await);
         node.run::<u8>(&["HSET", &name, "e7", "left"]);
         assert!(has_entries().await);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs kvrocks"]
+async fn kvrocks_writes_once_for_a_fold_and_never_again_for_old_entries() {
+    let node = Node::kvrocks(&[]).await;
+    let store = connect(&node.url()).await;
+    // RocksDB numbers each key that is written, and each batch of Kvrocks has the hash's metadata at most once.
+    let written = || node.info::<u64>("sequence").unwrap();
+    let mut version = commit(&store, key(1), Version::default(), replace(&[1; 100])).await;
+    for (entries, base) in [(2_000, 2), (10, 3), (0, 4)] {
+        for _ in 0..entries {
+            version = commit(&store, key(1), version, append(b"entry")).await;
+        }
+        let before = written();
+        version = commit(&store, key(1), version, replace(&[base; 100])).await;
+        assert!(written() - before <= entries + entries / 100 + 5, "{} for {entries}", written() - before);
+        assert_eq!(scan(&store).await[&key(1)].entry_start, None);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs kvrocks"]
+async fn a_listing_of_kvrocks_skips_nothing_though_keys_are_removed_meanwhile() {
+    let (node, cluster) = (Node::kvrocks(&[]).await, Cluster::of_kvrocks(0).await);
+    for url in [node.url(), cluster.url()] {
+        let store = connect(&url).await;
+        join_all((0..2_000).map(|number| commit(&store, key(number), Version::default(), replace(b"base"))))
+            .await;
+        let remove_half = async |keys: &[Key]| {
+            let doomed = keys.iter().filter(|key| key.0[0] % 2 == 0);
+            join_all(doomed.map(|&key| store.commit(key, None, Commit::Remove))).await;
+        };
+        assert_eq!(list(&store, Part::WHOLE, remove_half).await.unwrap().len(), 2_000);
     }
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{CONFLICT_ROOM, Change, Committed, Cursor, Expected, Key, Loaded, Position, START_BYTES};
+use super::{CONFLICT_ROOM, Commit, Committed, Expected, Key, Loaded, START_BYTES};
 use super::{ScanPage, Scanned, Store, StoreError, Version};
 
 const SCAN_PAGE: usize = 8;
@@ -38,7 +38,7 @@ struct Record {
 
 impl Record {
     fn version(&self) -> Version {
-        Version { base: self.name, latest: 0, entries: self.entries.len() as u32 }
+        Version { base: self.name, latest: 0, end: self.entries.len() as u32 }
     }
 }
 
@@ -49,6 +49,7 @@ struct State {
     counts: BTreeMap<Operation, usize>,
     bases: u64,
     written: usize,
+    sweep_progress: Vec<u8>,
 }
 
 impl State {
@@ -58,7 +59,7 @@ impl State {
         match known.filter(|known| known.base == version.base) {
             Some(known) if known == version => Loaded::Unchanged,
             Some(known) => {
-                Loaded::Entries { version, entries: record.entries[known.entries as usize..].concat() }
+                Loaded::Entries { version, entries: record.entries[known.end as usize..].concat() }
             }
             None if record.base.len() > room => Loaded::TooLarge(record.base.len()),
             None => Loaded::Whole { version, base: record.base.clone(), entries: record.entries.concat() },
@@ -129,47 +130,52 @@ impl Store for MemoryStore {
         &self,
         key: Key,
         expected: Option<Expected>,
-        change: Change,
+        commit: Commit,
     ) -> Result<Committed, StoreError> {
-        let commit = |state: &mut State| {
+        let apply = |state: &mut State| {
             let version = |state: &State| state.records.get(&key).map(Record::version).unwrap_or_default();
             if let Some(expected) = expected.filter(|expected| expected.version != version(state)) {
                 assert!(!self.is_exclusive, "the only writer has lost track of a record");
                 return Committed::Conflict(state.load(key, Some(expected.version), CONFLICT_ROOM));
             }
-            match change {
-                Change::Append { entry, .. } => {
+            match commit {
+                Commit::Append { entry, .. } => {
                     state.written += entry.len();
                     state.records.get_mut(&key).unwrap().entries.push(entry);
                 }
-                Change::Replace { base, .. } => {
+                Commit::Replace { base, .. } => {
                     (state.bases, state.written) = (state.bases + 1, state.written + base.len());
                     state.records.insert(key, Record { name: state.bases, base, entries: Vec::new() });
                 }
-                Change::Remove => _ = state.records.remove(&key),
+                Commit::Remove => _ = state.records.remove(&key),
             }
             Committed::At(version(state))
         };
-        self.carry_out(Operation::Commit, commit).await
+        self.carry_out(Operation::Commit, apply).await
     }
 
-    async fn scan(&self, from: Cursor) -> Result<ScanPage, StoreError> {
-        let after = if let Position::After(key) = from.0 { Some(key) } else { None };
+    async fn scan(&self, _: &str, cursor: &str) -> Result<ScanPage, StoreError> {
         let scan = |state: &mut State| {
-            let next = state.records.iter().filter(|(key, _)| Some(**key) > after).take(SCAN_PAGE);
+            let start = |bytes: &Vec<u8>| bytes.iter().copied().take(START_BYTES).collect();
             let scanned = |(&key, Record { base, entries, .. }): (&Key, &Record)| Scanned {
                 key,
-                start: base.iter().copied().take(START_BYTES).collect(),
-                base_len: base.len(),
-                has_entries: !entries.is_empty(),
+                base_start: start(base),
+                entry_start: entries.first().map(start),
+                len: base.len() + entries.concat().len(),
             };
-            let records: Vec<_> = next.map(scanned).collect();
-            ScanPage { next: records.last().map(|last| Cursor(Position::After(last.key))), records }
+            let mut rest = state.records.range(Key::parse(cursor).unwrap_or(Key([0; 16]))..);
+            let records = rest.by_ref().take(SCAN_PAGE).map(scanned).collect();
+            ScanPage { records, next: rest.next().map(|(key, _)| key.to_string()).unwrap_or_default() }
         };
         self.carry_out(Operation::Scan, scan).await
     }
 
-    async fn claim_sweep(&self, _: Duration) -> Result<bool, StoreError> {
+    async fn sweep_progress(&self, _: &str) -> Result<Vec<u8>, StoreError> {
+        Ok(self.state.lock().sweep_progress.clone())
+    }
+
+    async fn claim_sweep(&self, _: &str, progress: Vec<u8>, _: Duration) -> Result<bool, StoreError> {
+        self.state.lock().sweep_progress = progress;
         Ok(true)
     }
 }

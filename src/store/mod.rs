@@ -6,11 +6,13 @@
 pub mod contract;
 #[cfg(test)]
 pub mod memory;
+mod part;
 mod sled;
 mod valkey;
 
 use std::time::Duration;
 
+pub use self::part::Part;
 pub use self::sled::{Durability, Salvage, SledStore};
 pub use self::valkey::{KeyPrefix, StoreTls, ValkeyOptions, ValkeyStore};
 
@@ -23,13 +25,21 @@ impl std::fmt::Display for Key {
     }
 }
 
+impl Key {
+    /// From what it displays as.
+    fn parse(hex: &str) -> Option<Self> {
+        u128::from_str_radix(hex, 16).ok().map(|number| Self(number.to_be_bytes()))
+    }
+}
+
 /// Names a state of a record, in a way that only its store understands. The default is
 /// that of an absent record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Version {
     base: u64,
     latest: u64,
-    entries: u32,
+    /// Where the entries end, in whatever the store counts them in.
+    end: u32,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -52,7 +62,7 @@ pub enum Loaded {
 }
 
 #[derive(Clone, Debug)]
-pub enum Change {
+pub enum Commit {
     /// Only at the version of a record that exists.
     Append {
         entry: Vec<u8>,
@@ -90,21 +100,30 @@ pub enum Committed {
 /// The most bytes that a conflict brings along.
 pub const CONFLICT_ROOM: usize = 64 << 10;
 
-/// How much of a base a scan gives.
-pub const START_BYTES: usize = 32;
+/// A scan gives at least this much of a base and of its first entry, if they are so long.
+pub const START_BYTES: usize = 15;
 
 /// What a scan tells of one record.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scanned {
     pub key: Key,
     /// Empty if the key holds something else.
-    pub start: Vec<u8>,
-    pub base_len: usize,
-    /// Also true for what is left over from an earlier base.
-    pub has_entries: bool,
+    pub base_start: Vec<u8>,
+    /// Empty for what is left over from an earlier base.
+    pub entry_start: Option<Vec<u8>>,
+    /// With about what the entries take.
+    pub len: usize,
 }
 
-/// A place in a scan. The default is the start.
+/// Part of a scan, which can miss a record while others are removed or moved.
+#[derive(Debug, Default)]
+pub struct ScanPage {
+    pub records: Vec<Scanned>,
+    /// The cursor to go on from. Empty at the end.
+    pub next: String,
+}
+
+/// A place in a listing. The default is the start.
 #[derive(Clone, Debug, Default)]
 pub struct Cursor(Position);
 
@@ -112,14 +131,14 @@ pub struct Cursor(Position);
 enum Position {
     #[default]
     Start,
-    After(Key),
-    Valkey(valkey::ScanPosition),
+    Scan(String),
+    Valkey(valkey::ListPosition),
 }
 
-/// Part of a scan. Every key that exists throughout the scan is in some page, perhaps twice.
+/// Part of a listing. Every key that exists throughout is in some page, perhaps twice, or the listing fails.
 #[derive(Debug, Default)]
-pub struct ScanPage {
-    pub records: Vec<Scanned>,
+pub struct KeyPage {
+    pub keys: Vec<Key>,
     pub next: Option<Cursor>,
 }
 
@@ -165,20 +184,35 @@ pub trait Store: Send + Sync {
     /// Reads what is newer than the version `known`, if that is about `room` bytes or less.
     async fn load(&self, key: Key, known: Option<Version>, room: usize) -> Result<Loaded, StoreError>;
 
-    /// Applies `change` if the record is as `expected`, or in any case without that,
+    /// Applies `commit` if the record is as `expected`, or in any case without that,
     /// and returns once it is durable.
     async fn commit(
         &self,
         key: Key,
         expected: Option<Expected>,
-        change: Change,
+        commit: Commit,
     ) -> Result<Committed, StoreError>;
 
-    async fn scan(&self, from: Cursor) -> Result<ScanPage, StoreError>;
+    /// The parts that can be swept on their own, by name.
+    fn shards(&self) -> Vec<String> {
+        vec![String::new()]
+    }
 
-    /// Compares one part of the store, from 0, with what was written to it. `None` past
-    /// the last part that can be checked.
-    async fn check(&self, _part: usize) -> Result<Option<Losses>, StoreError> {
+    /// Goes on from `cursor`, which is empty at the start. In a store without shards it is the first key, in hex.
+    async fn scan(&self, shard: &str, cursor: &str) -> Result<ScanPage, StoreError>;
+
+    /// This default is for a store without shards, whose scans are in order and miss nothing.
+    async fn list(&self, part: Part, from: Cursor) -> Result<KeyPage, StoreError> {
+        let cursor = if let Position::Scan(cursor) = from.0 { cursor } else { part.first_key().to_string() };
+        let ScanPage { records, next } = self.scan("", &cursor).await?;
+        Ok(KeyPage {
+            keys: records.into_iter().map(|record| record.key).filter(|&key| part.has(key)).collect(),
+            next: Key::parse(&next).filter(|&key| part.has(key)).map(|_| Cursor(Position::Scan(next))),
+        })
+    }
+
+    /// Compares one of [`Part::ranges`] with what was written to it. `None` if this store cannot.
+    async fn check(&self, _range: usize) -> Result<Option<Losses>, StoreError> {
         Ok(None)
     }
 
@@ -187,8 +221,12 @@ pub trait Store: Send + Sync {
         Shards::new()
     }
 
-    /// Takes or renews the right to sweep, for `hold`. False if another process has it.
-    async fn claim_sweep(&self, hold: Duration) -> Result<bool, StoreError>;
+    /// What [`Self::claim_sweep`] last saved. Empty if nothing.
+    async fn sweep_progress(&self, shard: &str) -> Result<Vec<u8>, StoreError>;
+
+    /// Saves `progress`, and keeps other processes from doing so for `hold`. False if one of them
+    /// has that right. A crash may lose what is saved.
+    async fn claim_sweep(&self, shard: &str, progress: Vec<u8>, hold: Duration) -> Result<bool, StoreError>;
 
     /// The size of the store's file, if it has one here.
     fn file_bytes(&self) -> Option<u64> {

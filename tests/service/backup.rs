@@ -111,7 +111,8 @@ async fn a_slow_export_outlives_the_age_of_its_connection() {
     let server = Server::fresh(&["--config", CONFIG, "--max-connection-age", "300ms"]);
     server.client().mark("heavy", "served", &numbered(0..50_000)).await;
     let mut admin = admin_client::AdminClient::new(server.narrow_channel());
-    let (mut pieces, mut bytes) = (admin.export(ExportRequest {}).await.unwrap().into_inner(), Vec::new());
+    let (mut pieces, mut bytes) =
+        (admin.export(ExportRequest::default()).await.unwrap().into_inner(), Vec::new());
     pause(2_500).await;
     while let Some(piece) = pieces.message().await.unwrap() {
         bytes.extend(piece.data);
@@ -122,4 +123,38 @@ async fn a_slow_export_outlives_the_age_of_its_connection() {
             .succeeds()
             .contains("1 records")
     );
+}
+
+#[tokio::test]
+async fn a_backup_in_parts_can_be_resumed_and_is_restored_only_whole() {
+    let (scratch, server) = (Scratch::new(), Server::fresh(&[]));
+    for user in 0..100 {
+        server.client().mark(&user.to_string(), "", &ids("p1")).await;
+    }
+    let (folder, data_dir) = (scratch.path("parts"), scratch.path("data"));
+    let part = |number: u32| format!("{folder}/part-00{number}-of-004.backup");
+    let in_parts = |flags: &[&str]| {
+        let mut command = export(&server, &folder);
+        command.args(["--parts", "4"]).args(flags);
+        command
+    };
+    let restore_all = || restore(&folder, &["--data-dir", &data_dir]);
+
+    in_parts(&["--part", "1,4"]).succeeds();
+    in_parts(&["--part", "5"]).fails_with(&["from 1 to 4"]);
+    restore_all().fails_with(&["these are missing: 2, 3"]);
+    restore(&part(1), &["--data-dir", &data_dir]).fails_with(&["one part of a backup"]);
+    in_parts(&[]).fails_with(&["--resume"]);
+    export(&server, &folder).args(["--parts", "3"]).fails_with(&["split differently"]);
+    assert_eq!(in_parts(&["--resume"]).succeeds().lines().count(), 2);
+
+    std::fs::copy(part(1), part(2)).unwrap();
+    restore_all().fails_with(&["part 2", "do not belong"]);
+    std::fs::remove_file(part(2)).unwrap();
+    in_parts(&["--resume"]).succeeds();
+    assert!(restore_all().succeeds().contains("restored 100 records"));
+    let restored = Server::on(&data_dir, &[]);
+    for user in 0..100 {
+        assert!(restored.client().unseen(&user.to_string(), "", &ids("p1")).await.is_empty());
+    }
 }

@@ -9,9 +9,14 @@ use crate::support::*;
 /// Sweeps often and caches little, so that crashes meet seals and reads from disk too.
 const FLAGS: [&str; 6] = ["--config", CONFIG, "--sweep-interval", "200ms", "--cache-size", "32MiB"];
 
-/// The largest user allowed, in the largest form: an exact list.
+/// One mark short of the largest user allowed, in the largest form: an exact list.
 fn whale() -> Vec<String> {
-    numbered(0..1_000_000)
+    numbered(0..999_999)
+}
+
+/// Those that the whale is merged into. Each has a mark of its own, so it cannot vanish unnoticed.
+fn calves() -> impl Iterator<Item = String> {
+    (0..4).map(|calf| format!("calf-{calf}"))
 }
 
 async fn start_with_whale(data_dir: &str) -> Server {
@@ -19,6 +24,9 @@ async fn start_with_whale(data_dir: &str) -> Server {
     let config = "[namespaces.dismissed]\nwindow = '365d'\nexact = true";
     let mut loader = Server::on(data_dir, &["--config", &scratch.write("exact.toml", config)]);
     loader.client().mark("whale", "dismissed", &whale()).await;
+    for calf in calves() {
+        loader.client().mark(&calf, "dismissed", &ids("own")).await;
+    }
     loader.kill();
     Server::on(data_dir, &FLAGS)
 }
@@ -42,12 +50,10 @@ async fn load_and_kill(server: &mut Server, load: &mut Load, round: u64) {
 
 async fn nothing_is_lost(server: &Server, load: &Load, data_dir: &str) -> usize {
     assert!(server.client().unseen("whale", "dismissed", &whale()).await.is_empty());
-    for calf in 0..4 {
-        let described = server.client().describe(&format!("calf-{calf}")).await.unwrap();
-        assert!(
-            described.namespaces.iter().all(|namespace| namespace.mark_count == 1_000_000),
-            "half a merge"
-        );
+    for calf in calves() {
+        let described = server.client().describe(&calf).await.unwrap();
+        let marks: u32 = described.namespaces.iter().map(|namespace| namespace.mark_count).sum();
+        assert!([1, 1_000_000].contains(&marks), "half a merge, or a user lost: {marks} marks");
     }
     assert_eq!(std::fs::read_dir(format!("{data_dir}/blobs")).unwrap().count(), 0, "sled never syncs a blob");
     load.answered().all_in(&server.client()).await

@@ -72,7 +72,7 @@ async fn keys_have_the_prefix_and_outlive_their_last_slice_or_erasure() {
 
 #[tokio::test]
 #[ignore = "needs valkey-server and valkey-cli"]
-async fn one_replica_at_a_time_sweeps_the_whole_cluster() {
+async fn replicas_share_the_sweep_of_a_cluster() {
     sweeps_and_moves_data(Cluster::start(0).await).await;
 }
 
@@ -89,6 +89,50 @@ async fn a_kvrocks_cluster_is_swept_exported_and_restored() {
     sweeps_and_moves_data(Cluster::of_kvrocks(0).await).await;
 }
 
+#[tokio::test]
+#[ignore = "needs valkey-server and valkey-cli"]
+async fn a_dead_shard_holds_up_neither_the_sweep_nor_a_partial_batch() {
+    let mut cluster = Cluster::with(0, &["--cluster-require-full-coverage", "no"]).await;
+    let server = Server::replica(&cluster.url(), &["--sweep-interval", "200ms"]);
+    cluster.0[0].kill();
+    let mark = |user: u32| Mark {
+        user_id: user.to_string(),
+        post_ids: numbered(0..100),
+        seen_at: ago(30 * 86_400),
+        namespace: String::new(),
+    };
+    let batch = BatchMarkSeenRequest {
+        marks: (0..60).map(mark).collect(),
+        request_id: "batch".into(),
+        partial: false,
+    };
+    refused(server.client().rpc().batch_mark_seen(batch.clone()).await, Code::Unavailable, "store");
+    let sealed = || server.metric("sweep_rewrites_total");
+    eventually("the other shards' users were written, and are sealed", async || sealed() >= 30.0).await;
+
+    let reply = server.client().rpc().batch_mark_seen(BatchMarkSeenRequest { partial: true, ..batch }).await;
+    let BatchMarkSeenResponse { recorded_entries, failures, .. } = reply.unwrap().into_inner();
+    assert!(failures.len() >= 10 && failures.iter().all(|failure| failure.code == Code::Unavailable as i32));
+    assert_eq!(recorded_entries as usize + failures.len(), 60);
+    assert_eq!(
+        server.metric(r#"batch_entries_total{method="BatchMarkSeen",status="UNAVAILABLE"}"#),
+        failures.len() as f64
+    );
+    eventually("the lag shows", async || server.metric("sweep_lag_seconds") >= 1.0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs kvrocks"]
+async fn an_export_of_kvrocks_fails_while_a_slot_is_at_a_node_that_has_none() {
+    let mut cluster = Cluster::of_kvrocks(0).await;
+    let server = Server::replica(&cluster.url(), &[]);
+    server.client().mark("ann", "", &ids("p1")).await;
+    let key = cluster.0.iter().flat_map(|node| node.run::<Vec<String>>(&["KEYS", "*"])).next().unwrap();
+    let slot = cluster.0[0].run(&["CLUSTER", "KEYSLOT", &key]);
+    cluster.migrate_to_a_new_kvrocks(slot).await;
+    export(&server, &Scratch::new().path("backup")).fails_with(&["slots moved"]);
+}
+
 async fn sweeps_and_moves_data(cluster: Cluster) {
     let servers = [0, 1].map(|_| Server::replica(&cluster.url(), &["--sweep-interval", "200ms"]));
     for user in 0..30 {
@@ -98,11 +142,17 @@ async fn sweeps_and_moves_data(cluster: Cluster) {
     }
     let rewrites = || servers.each_ref().map(|server| server.metric("sweep_rewrites_total"));
     eventually("every user is sealed", async || rewrites().iter().sum::<f64>() >= 30.0).await;
-    assert!(rewrites().contains(&0.0), "{:?}", rewrites());
+    let has_swept = |server: &Server| server.metric("sweep_completed_timestamp_seconds") > 0.0;
+    eventually("both have swept a shard", async || servers.iter().all(has_swept)).await;
+    eventually("both know of all users", async || {
+        servers.iter().all(|one| one.metric("stored_users") == 30.0)
+    })
+    .await;
+    assert_eq!(rewrites().iter().sum::<f64>(), 30.0);
     assert!(cluster.0.iter().all(|node| node.run::<Vec<String>>(&["KEYS", "*"]).len() > 1));
 
     let (scratch, elsewhere) = (Scratch::new(), ["--key-prefix", "copy:"]);
-    export(&servers[0], &scratch.path("backup")).succeeds();
+    export(&servers[0], &scratch.path("backup")).args(["--parts", "5"]).succeeds();
     let restored = restore(&scratch.path("backup"), &["--store", &cluster.url()]).args(elsewhere).succeeds();
     assert!(restored.contains("restored 30 records"));
     let copy = Server::replica(&cluster.url(), &elsewhere);

@@ -21,8 +21,13 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Unset, it is for the whole store.
 type ExportRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Which part to export, from 1. Part 1 has the costly posts.
+	Part uint32 `protobuf:"varint,1,opt,name=part,proto3" json:"part,omitempty"`
+	// How many parts the users are split into, by their keys. At most 256.
+	Parts         uint32 `protobuf:"varint,2,opt,name=parts,proto3" json:"parts,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -55,6 +60,20 @@ func (x *ExportRequest) ProtoReflect() protoreflect.Message {
 // Deprecated: Use ExportRequest.ProtoReflect.Descriptor instead.
 func (*ExportRequest) Descriptor() ([]byte, []int) {
 	return file_unseen_v1_admin_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *ExportRequest) GetPart() uint32 {
+	if x != nil {
+		return x.Part
+	}
+	return 0
+}
+
+func (x *ExportRequest) GetParts() uint32 {
+	if x != nil {
+		return x.Parts
+	}
+	return 0
 }
 
 type ExportResponse struct {
@@ -622,8 +641,10 @@ var File_unseen_v1_admin_proto protoreflect.FileDescriptor
 
 const file_unseen_v1_admin_proto_rawDesc = "" +
 	"\n" +
-	"\x15unseen/v1/admin.proto\x12\tunseen.v1\"\x0f\n" +
-	"\rExportRequest\"$\n" +
+	"\x15unseen/v1/admin.proto\x12\tunseen.v1\"9\n" +
+	"\rExportRequest\x12\x12\n" +
+	"\x04part\x18\x01 \x01(\rR\x04part\x12\x14\n" +
+	"\x05parts\x18\x02 \x01(\rR\x05parts\"$\n" +
 	"\x0eExportResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"T\n" +
 	"\x11GetTrafficRequest\x12\x14\n" +

@@ -14,7 +14,7 @@ pub struct Truth {
 }
 
 pub fn slice(namespace: &Namespace) -> Duration {
-    namespace.window.duration() / namespace.slices.into()
+    namespace.window.duration() / u32::from(namespace.slices)
 }
 
 impl Truth {

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use fastrand::Rng;
 use indicatif::ProgressBar;
 
@@ -10,7 +10,7 @@ use super::events::{Event, Log};
 use super::oracle::{Truth, peak, slice};
 use crate::bloom::CostlyPost;
 use crate::cli::storage;
-use crate::engine::{Clock, Engine, Filter, Mark, Namespaces, Pace, Settings};
+use crate::engine::{Clock, Engine, Filter, Mark, Namespaces, Settings};
 use crate::history::{Namespace, Query, Time};
 use crate::store::Durability;
 
@@ -103,14 +103,20 @@ pub async fn run(
 ) -> Result<Findings> {
     let directory = tempfile::Builder::new().prefix("unseen-replay").tempdir()?;
     let (store, cache_bytes) = storage::open_sled(directory.path(), Durability::Buffered, CACHE_BYTES)?;
-    let namespaces = Namespaces::new(vec![namespace.clone()]).context("one namespace is allowed")?;
+    let namespaces = Namespaces::only(namespace.clone());
     let clock = Clock::stopped_at(Time(0));
     let mut trial = Trial {
         log,
         namespace,
         engine: Engine::start(
             store,
-            Settings { namespaces, cache_bytes, writes_a_user: 1, clock: clock.clone() },
+            Settings {
+                namespaces,
+                cache_bytes,
+                writes_a_user: 1,
+                sweep_interval: SWEEP_INTERVAL,
+                clock: clock.clone(),
+            },
             Default::default(),
         )
         .await?,
@@ -133,7 +139,7 @@ pub async fn run(
         }
         // Only the first sweep that finds an ended slice quiet changes any answer.
         if event.time >= sweep_due {
-            trial.engine.sweep(SWEEP_INTERVAL, Pace::Full).await?;
+            trial.engine.sweep().await?;
             let into_slice = event.time.0.rem_euclid(slice.as_micros() as i64);
             sweep_due = Time(event.time.0 - into_slice).plus(slice + SWEEP_INTERVAL);
         }
@@ -249,7 +255,7 @@ impl Trial<'_> {
     }
 
     async fn measure_store(&mut self) -> Result<()> {
-        self.engine.sweep(SWEEP_INTERVAL, Pace::Full).await?;
+        self.engine.sweep().await?;
         for (id, user) in self.log.users.iter().zip(&mut self.findings.users) {
             let description = self.engine.describe(id).await?;
             user.bytes = description.stored_bytes as u64;

@@ -92,7 +92,13 @@ impl Args {
             };
             // Half, so that one user's writes can never be why others are refused.
             let (namespaces, writes_a_user) = (namespaces.clone(), self.limits.max_in_flight as usize / 2);
-            let settings = Settings { namespaces, cache_bytes, writes_a_user, clock: Clock::system() };
+            let settings = Settings {
+                namespaces,
+                cache_bytes,
+                writes_a_user,
+                sweep_interval: self.sweep_interval,
+                clock: Clock::system(),
+            };
             Engine::start(store, settings, state.metrics.clone()).await
         };
         match start.await {
@@ -150,12 +156,12 @@ pub async fn run(args: Args) -> Result<()> {
         );
     }
 
-    let (State { engine, metrics, traffic, .. }, interval) = (state.clone(), args.sweep_interval);
+    let State { engine, metrics, traffic, .. } = state.clone();
     let is_on_sled = !options.store_is_remote;
     background.spawn(async move {
         let engine = engine.wait().await;
         tokio::join!(
-            engine.keep_sweeping(interval),
+            engine.keep_sweeping(),
             async {
                 if is_on_sled {
                     engine.check_store().await

@@ -1,15 +1,16 @@
-//! Writing a backup, from a running engine or from a store that none is using.
+//! Writing a backup.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use tokio::sync::mpsc;
 
 use super::file::{Saved, Writer};
-use crate::engine::records::{Records, Room, SHORT_RECORD};
-use crate::engine::{Engine, Error, Pace, keys};
-use crate::history::RecordError;
-use crate::store::{Cursor, Key, Loaded, Store, StoreError};
+use crate::engine::records::{Room, SHORT_RECORD};
+use crate::engine::{Clock, Engine, Error, Namespaces, Pace, Settings, keys};
+use crate::history::{Namespace, RecordError, Window};
+use crate::store::{Cursor, Key, Loaded, Part, Store, StoreError};
 
 /// Far below the 4 MiB that clients accept by default.
 const PIECE_BYTES: usize = 256 << 10;
@@ -22,27 +23,33 @@ type Output = mpsc::Sender<Result<Vec<u8>, Error>>;
 
 impl Engine {
     /// Starts a backup that holds every write answered before this call.
-    pub fn export(&self) -> Pieces {
+    pub fn export(&self, part: Part) -> Pieces {
         let ((output, pieces), engine) = (mpsc::channel(4), self.clone());
-        tokio::spawn(async move { export(&engine.0.records, &output).await });
+        tokio::spawn(async move {
+            if let Err(error) = write(&engine, part, &output).await {
+                _ = output.send(Err(error)).await;
+            }
+        });
         pieces
     }
-}
 
-/// The same, of a store that no engine is using.
-pub fn export_stopped(store: Arc<dyn Store>) -> Pieces {
-    let (output, pieces) = mpsc::channel(4);
-    tokio::spawn(async move { export(&Records::new(store, 0, Arc::default()), &output).await });
-    pieces
-}
-
-async fn export(records: &Records, output: &Output) {
-    if let Err(error) = write(records, output).await {
-        _ = output.send(Err(error)).await;
+    /// One for a store that is only to be exported. No setting matters to that.
+    pub fn for_export(store: Arc<dyn Store>) -> Self {
+        let namespaces = Namespaces::only(Namespace::new(Namespace::DEFAULT, Window::SECOND));
+        let (sweep_interval, clock) = (Duration::ZERO, Clock::system());
+        Self::new(
+            store,
+            Settings { namespaces, cache_bytes: 0, writes_a_user: 0, sweep_interval, clock },
+            Arc::default(),
+        )
     }
 }
 
-async fn write(records: &Records, output: &Output) -> Result<(), Error> {
+async fn write(engine: &Engine, part: Part, output: &Output) -> Result<(), Error> {
+    let records = &engine.0.records;
+    if let Ok(Loaded::Whole { .. }) = records.store.load(keys::UNFINISHED_RESTORE, None, usize::MAX).await {
+        return Err(StoreError::Failed("a restore into this store did not finish".to_owned()).into());
+    }
     let send = async |bytes: Vec<u8>| {
         for piece in bytes.chunks(PIECE_BYTES) {
             // A receiver that has gone is noticed at the next page.
@@ -54,17 +61,17 @@ async fn write(records: &Records, output: &Output) -> Result<(), Error> {
         if output.is_closed() {
             return Ok(());
         }
-        let page = records.store.scan(from).await?;
+        let page = records.store.list(part, from).await?;
         cursor = page.next;
-        for group in page.records.chunks(READS_AT_ONCE) {
-            // All reads end before the send, so that a slow client holds no user's lock.
-            let reads = try_join_all(group.iter().map(|found| read(records, found.key, None))).await?;
+        for group in page.keys.chunks(READS_AT_ONCE) {
+            // All reads end before the send, so that a slow client holds no user's turn.
+            let reads = try_join_all(group.iter().map(|&key| read(engine, key, None))).await?;
             let (long, short): (Vec<_>, _) =
                 reads.into_iter().partition(|(_, read)| matches!(read, Some(Loaded::TooLarge(_))));
             writer = tokio::task::spawn_blocking(move || add(writer, short)).await??;
             for (key, _) in long {
                 let mut room = None;
-                let alone = vec![read(records, key, Some(&mut room)).await?];
+                let alone = vec![read(engine, key, Some(&mut room)).await?];
                 writer = tokio::task::spawn_blocking(move || add(writer, alone)).await??;
                 drop(room);
                 send(writer.take_output()).await;
@@ -72,25 +79,22 @@ async fn write(records: &Records, output: &Output) -> Result<(), Error> {
             send(writer.take_output()).await;
         }
     }
-    let losses = records.check(Pace::Full).await?;
+    let losses = records.check(part, Pace::Full).await?;
     writer.totals.damaged += losses.missing;
     writer.totals.in_doubt = losses.in_doubt;
     send(writer.finish().map_err(cannot_compress)?).await;
     Ok(())
 }
 
-/// Under the user's lock, since a scan is no snapshot. A long record is read only with a
+/// In the user's turn, since a listing is no snapshot. A long record is read only with a
 /// place for its `room`. `None` if the record cannot be read.
-async fn read(records: &Records, key: Key, room: Option<&mut Room>) -> Result<(Key, Option<Loaded>), Error> {
-    let _claim = records.locks.lock(key).await;
+async fn read(engine: &Engine, key: Key, room: Option<&mut Room>) -> Result<(Key, Option<Loaded>), Error> {
+    let (records, _turn) = (&engine.0.records, engine.turn(key).await?);
     let loaded = match room {
         Some(room) => records.load(key, None, room).await,
         None => records.store.load(key, None, SHORT_RECORD).await,
     };
     match loaded {
-        Ok(Loaded::Whole { .. }) if key == keys::UNFINISHED_RESTORE => {
-            Err(StoreError::Failed("a restore into this store did not finish".to_owned()).into())
-        }
         Err(StoreError::Foreign | StoreError::Damaged(_)) => Ok((key, None)),
         loaded => Ok((key, Some(loaded?))),
     }

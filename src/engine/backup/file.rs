@@ -5,7 +5,7 @@ use std::io::{self, BufReader, ErrorKind, Read, Write};
 use crate::engine::costly::CostlyLists;
 use crate::engine::keys;
 use crate::history::{Head, Record, RecordError, Time};
-use crate::store::Key;
+use crate::store::{Key, Part};
 
 const MAGIC: &[u8; 14] = b"unseen backup\n";
 
@@ -15,8 +15,8 @@ const FORMAT: u8 = 2;
 const RECORD: u8 = 1;
 const END: u8 = 0;
 
-/// Well above the largest part that the limit on a user's marks allows.
-const LARGEST_PART: u32 = 64 << 20;
+/// Well above the largest that the limit on a user's marks allows.
+const LARGEST_RECORD: u32 = 64 << 20;
 
 /// Hashes and Bloom bits hardly compress, so a higher level only costs time.
 const ZSTD_LEVEL: i32 = 1;
@@ -33,6 +33,10 @@ pub enum BackupError {
     CutOff,
     #[error("it is damaged ({0}). Copy or export it again")]
     Damaged(String),
+    #[error(
+        "it has users who do not belong in this part, so it was renamed, or made by a server that knows no parts"
+    )]
+    OtherPart,
     #[error(transparent)]
     Io(io::Error),
 }
@@ -78,6 +82,14 @@ pub struct Totals {
     pub damaged: u64,
     /// Records among which the store has lost some writes, with no telling which.
     pub in_doubt: u64,
+}
+
+impl std::ops::AddAssign for Totals {
+    fn add_assign(&mut self, other: Self) {
+        self.records = self.records.saturating_add(other.records);
+        self.damaged = self.damaged.saturating_add(other.damaged);
+        self.in_doubt = self.in_doubt.saturating_add(other.in_doubt);
+    }
 }
 
 /// Makes a backup piece by piece.
@@ -135,8 +147,16 @@ impl<R: Read> Reader<R> {
     }
 
     /// Reads to the end. Only then is the whole file known to be sound.
-    pub fn verify(mut self) -> Result<Totals, BackupError> {
-        while self.next_record()?.is_some() {}
+    pub fn verify(self) -> Result<Totals, BackupError> {
+        self.verify_as(Part::WHOLE)
+    }
+
+    pub fn verify_as(mut self, part: Part) -> Result<Totals, BackupError> {
+        while let Some(saved) = self.next_record()? {
+            if !part.has(saved.key) {
+                return Err(BackupError::OtherPart);
+            }
+        }
         Ok(self.totals)
     }
 
@@ -145,8 +165,8 @@ impl<R: Read> Reader<R> {
         match self.bytes()? {
             [RECORD] => {
                 self.totals.records += 1;
-                let (key, base) = (Key(self.bytes()?), self.part()?);
-                let cold = if self.format == 1 { self.part()? } else { Vec::new() };
+                let (key, base) = (Key(self.bytes()?), self.counted_bytes()?);
+                let cold = if self.format == 1 { self.counted_bytes()? } else { Vec::new() };
                 Saved::new(key, base, &cold).map(Some).map_err(|error| match error {
                     RecordError::Newer(what, number) => BackupError::Newer(what, number),
                     damaged => BackupError::Damaged(format!("record {} {damaged}", self.totals.records)),
@@ -172,9 +192,9 @@ impl<R: Read> Reader<R> {
         Ok(bytes)
     }
 
-    fn part(&mut self) -> Result<Vec<u8>, BackupError> {
+    fn counted_bytes(&mut self) -> Result<Vec<u8>, BackupError> {
         let len = u32::from_le_bytes(self.bytes()?);
-        if len > LARGEST_PART {
+        if len > LARGEST_RECORD {
             return Err(BackupError::Damaged(format!("a record of {len} bytes")));
         }
         let mut part = vec![0; len as usize];

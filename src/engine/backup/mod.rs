@@ -4,6 +4,5 @@ mod export;
 mod file;
 mod restore;
 
-pub use export::export_stopped;
 pub use file::{BackupError, Reader, Totals};
 pub use restore::{RestoreError, restore};

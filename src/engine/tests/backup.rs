@@ -2,10 +2,10 @@ use super::*;
 use crate::bloom::CostlyPost;
 use crate::engine::backup::{Reader, Totals, restore};
 use crate::history::RecordError;
-use crate::store::Change;
+use crate::store::Commit;
 
 pub async fn export(engine: &Engine) -> Vec<u8> {
-    let (mut pieces, mut file) = (engine.export(), Vec::new());
+    let (mut pieces, mut file) = (engine.export(Part::WHOLE), Vec::new());
     while let Some(piece) = pieces.recv().await {
         file.extend(piece.unwrap());
     }
@@ -65,25 +65,32 @@ async fn a_restore_that_broke_off_never_serves_and_can_be_run_again() {
     let store = open_store(directory.path());
     // The file is sound when it is checked, and `later` when it is restored.
     let restore = async |later: &[u8]| {
-        restore(&*store, |doing| Reader::new(if doing == "checking" { &file } else { later }), START).await
+        restore(
+            &*store,
+            &[Part::WHOLE],
+            |_, doing| Reader::new(if doing == "checking" { &file } else { later }),
+            START,
+        )
+        .await
     };
     let start = || {
         let (namespaces, clock) = (Namespaces::new(month()).unwrap(), rig.clock.clone());
         Engine::start(
             store.clone(),
-            Settings { namespaces, cache_bytes: 1 << 20, writes_a_user: 1, clock },
+            Settings { namespaces, cache_bytes: 1 << 20, writes_a_user: 1, sweep_interval: HOUR, clock },
             Arc::default(),
         )
     };
     let killed = super::super::backup::restore(
         &*store,
-        |_| -> Result<Reader<&[u8]>, _> { panic!("killed while checking") },
+        &[Part::WHOLE],
+        |_, _| -> Result<Reader<&[u8]>, _> { panic!("killed while checking") },
         START,
     );
     assert!(futures_util::FutureExt::catch_unwind(std::panic::AssertUnwindSafe(killed)).await.is_err());
     assert!(start().await.err().unwrap().to_string().contains("did not finish"));
     assert!(restore(&file[..file.len() - 9]).await.unwrap_err().to_string().contains("cut off"));
-    assert!(store.scan(Default::default()).await.unwrap().records.len() > 1);
+    assert!(store.scan("", "").await.unwrap().records.len() > 1);
     assert!(start().await.err().unwrap().to_string().contains("did not finish"));
 
     restore(&file).await.unwrap();
@@ -99,14 +106,15 @@ async fn a_damaged_record_stops_neither_the_sweep_nor_an_export() {
     for user in ["ann", "bo", "cy"] {
         rig.mark(user, "", &posts(0..100), None).await;
     }
-    let damage = Change::Replace { base: b"rubbish".to_vec(), needed_for: None };
+    let damage = Commit::Replace { base: b"rubbish".to_vec(), needed_for: None };
     rig.engine.0.records.store.commit(keys::user("bo"), None, damage).await.unwrap();
     let rig = rig.restart().await;
 
     assert!(matches!(rig.engine.describe("bo").await, Err(Error::Record(RecordError::Damaged(_)))));
     assert_eq!(verify(&export(&rig.engine).await), Some(Totals { records: 2, damaged: 1, in_doubt: 0 }));
     rig.wait(31 * DAY);
-    assert_eq!(rig.sweep().await, sweep::Swept { visited: 3, users: 0, bytes: 0, unreadable: 1 });
+    let pass = rig.sweep().await;
+    assert_eq!((pass.visited, pass.users, pass.bytes, pass.unreadable), (3, 0, 0, 1));
 }
 
 #[tokio::test]
@@ -117,12 +125,12 @@ async fn a_newer_record_stops_an_export_and_is_not_counted_as_damaged() {
         .0
         .records
         .store
-        .commit(keys::user("bo"), None, Change::Replace { base, needed_for: None })
+        .commit(keys::user("bo"), None, Commit::Replace { base, needed_for: None })
         .await
         .unwrap();
     let newer = Error::Record(RecordError::Newer("format", 3));
     assert_eq!(rig.engine.describe("bo").await, Err(newer.clone()));
-    assert_eq!(rig.engine.export().recv().await, Some(Err(newer)));
+    assert_eq!(rig.engine.export(Part::WHOLE).recv().await, Some(Err(newer)));
     assert_eq!(rig.engine.0.metrics.damaged_records.get(), 0);
 }
 
@@ -133,7 +141,7 @@ async fn an_export_that_nobody_reads_holds_up_no_writer() {
     for user in &users {
         rig.mark(user, "", &posts(0..900), None).await;
     }
-    let mut stalled = rig.engine.export();
+    let mut stalled = rig.engine.export(Part::WHOLE);
     stalled.recv().await.unwrap().unwrap();
     for user in &users {
         assert_eq!(rig.mark(user, "", &posts([900]), None).await, Outcome::Recorded);

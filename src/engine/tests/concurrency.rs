@@ -47,13 +47,21 @@ async fn sixty_four_writers_on_one_user_lose_nothing_though_calls_are_cancelled(
     assert_eq!(rig.engine.describe("ann").await.unwrap(), cached, "the cache and the store disagreed");
 }
 
+/// By what has to be read again, since the cache's own count is only an estimate.
 #[tokio::test]
 async fn the_cache_stays_within_its_bytes() {
-    let namespaces = vec![namespace("default", "30d")];
-    let rig = Rig::open(Place::new_sled(), namespaces, 200_000, Clock::stopped_at(START)).await;
+    const BYTES: usize = 200_000;
+    let store = MemoryStore::new(true);
+    let rig = Rig::open(Place::Memory(store.clone()), month(), BYTES as u64, Clock::stopped_at(START)).await;
     for user in 0..200 {
         rig.mark(&user.to_string(), "", &posts(0..500), None).await;
     }
-    assert!((100_000..=200_000).contains(&rig.engine.0.records.cached_bytes()));
-    assert_eq!(rig.unseen("0", "", &posts(0..500)).await, 0);
+    // A read that fails brings nothing in.
+    store.plan(Operation::Load, vec![Some(Fault::Fail); 200]);
+    let mut cached = 0;
+    for user in 0..200 {
+        cached += usize::from(rig.engine.describe(&user.to_string()).await.is_ok());
+    }
+    // A listed mark is a hash and a time, and has at least 4 bytes in an index.
+    assert!((BYTES / 2..=BYTES).contains(&(cached * 500 * 20)), "{cached} users are cached");
 }

@@ -96,9 +96,43 @@ async fn a_store_failure_fails_only_the_entries_of_a_batch_that_it_touches() {
     );
     assert!(batch().await.into_iter().all(|page| page.unwrap().unseen == [0]));
 
+    let marks = || {
+        ["ann", "bo", "cy"].map(|user| Mark { user, namespace: "pushes", posts: posts([1]), seen_at: None })
+    };
+    store.plan(Operation::Commit, [Some(Fault::Fail), None, Some(Fault::LoseReply)]);
+    let results = rig.engine.mark_batch(marks().into(), "batch").await;
+    assert_eq!(
+        results.iter().filter(|result| result.as_ref().is_err_and(Error::is_worth_a_retry)).count(),
+        2
+    );
+    assert_eq!(rig.engine.mark_batch(marks().into(), "batch").await, vec![Ok(Outcome::Recorded); 3]);
+    for user in ["ann", "bo", "cy"] {
+        assert_eq!(rig.impressions(user, "pushes", 1).await, 1);
+    }
+
     store.plan(Operation::Load, [Some(Fault::Fail)]);
     let filters = ["ann", "bo"].map(|user| Filter { user, query: query.clone(), ..Filter::default() });
-    assert!(matches!(rig.engine.filter_batch(filters.into()).await[..], [Err(Error::Store(_)), Ok(_)]));
+    let results = rig.engine.filter_batch(filters.into()).await;
+    assert!(matches!(results[..], [Err(Error::Store(_)), Ok(_)] | [Ok(_), Err(Error::Store(_))]));
+}
+
+#[tokio::test]
+async fn a_retried_batch_gets_its_first_answer_from_a_replica_with_another_config() {
+    let store = MemoryStore::new(false);
+    let wider = [counting(), vec![namespace("new", "1d")]].concat();
+    let (old, new) = (Rig::on(&store, counting()).await, Rig::on(&store, wider).await);
+    for (user, first, second, has_new) in [("ann", &old, &new, false), ("bo", &new, &old, true)] {
+        for rig in [first, second] {
+            let marks = vec![impression(user), Mark { namespace: "new", ..impression(user) }];
+            let results = rig.engine.mark_batch(marks, "batch").await;
+            assert_eq!(results[0], Ok(Outcome::Recorded));
+            assert!(matches!(
+                (&results[1], has_new),
+                (Ok(_), true) | (Err(Error::UnknownNamespace { .. }), false)
+            ));
+        }
+        assert_eq!(old.impressions(user, "", 1).await, 1);
+    }
 }
 
 #[tokio::test(start_paused = true)]
@@ -108,11 +142,11 @@ async fn a_sweep_goes_on_from_where_the_store_failed() {
     for user in 0..80 {
         rig.mark(&user.to_string(), "", &posts([1]), None).await;
     }
-    // Every third page fails, and there are eleven.
+    // Every third page fails, and there are ten.
     store.plan(Operation::Scan, (1..100).map(|page| (page % 3 == 0).then_some(Fault::Fail)));
-    _ = tokio::time::timeout(HOUR / 2, rig.engine.keep_sweeping(HOUR)).await;
+    _ = tokio::time::timeout(HOUR / 2, rig.engine.keep_sweeping()).await;
     let metrics = &rig.engine.0.metrics;
-    assert_eq!((metrics.stored_users.get(), metrics.sweep_failures.get()), (80, 5));
+    assert_eq!((metrics.stored_users.get(), metrics.sweep_failures.get()), (80, 4));
 }
 
 #[tokio::test]

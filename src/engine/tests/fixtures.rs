@@ -40,9 +40,9 @@ async fn holds_everything(rig: &Rig, format: u8) {
         assert_eq!(rig.mark("undoer", "recent", &posts([1]), Some(THEN.minus(HOUR))).await, Outcome::Erased);
     }
     // The guest's count is known again, and is not added twice.
-    rig.engine.merge("guest", "ann").await.unwrap();
+    rig.merge("guest", "ann").await;
     assert_eq!(rig.impressions("ann", "shown", 1).await, 3);
-    assert_eq!(rig.engine.0.records.check(Pace::Full).await, Ok(Default::default()));
+    assert_eq!(rig.engine.0.records.check(Part::WHOLE, Pace::Full).await, Ok(Default::default()));
 }
 
 /// As it was stored, and again once the sweep has written it anew.
@@ -74,7 +74,7 @@ async fn a_backup_of_each_format_restores_whole() {
     for format in 1..=2 {
         let (store, backup) =
             (MemoryStore::new(true), std::fs::read(format!("{FIXTURES}/format-{format}/backup")).unwrap());
-        restore(&*store, |_| Reader::new(&backup[..]), THEN).await.unwrap();
+        restore(&*store, &[Part::WHOLE], |_, _| Reader::new(&backup[..]), THEN).await.unwrap();
         opens_whole(Place::Memory(store), format).await;
     }
 }
@@ -118,7 +118,7 @@ async fn todays_format_opens_whole() {
         }
         rig.mark("ann", "served", &posts(0..7_000), None).await;
         rig.mark("guest", "shown", &posts([1]), None).await;
-        rig.engine.merge("guest", "ann").await.unwrap();
+        rig.merge("guest", "ann").await;
         for ago in [HOUR, 2 * HOUR] {
             rig.mark("ann", "shown", &posts([1]), Some(THEN.minus(ago))).await;
         }

@@ -1,23 +1,26 @@
 //! The engine on real sled or a store in memory, with a clock that the tests move.
 
 mod backup;
+mod clocks;
 mod concurrency;
 mod faults;
 mod feed;
 mod fixtures;
+mod merges;
 mod model;
 mod snapshots;
 mod time;
 mod undo;
-
-use std::time::Duration;
+mod upkeep;
 
 use super::*;
 use crate::bloom::PostHash;
-use crate::history::{Namespace, Outcome, Page, Query, Sighting};
+use crate::history::{Namespace, Outcome, Page, Query, Record, Sighting};
 use crate::store::memory::{Fault, MemoryStore, Operation};
-use crate::store::{Durability, SledStore};
+use crate::store::{Durability, Part, SledStore};
 
+const TICK: Duration = Duration::from_micros(1);
+const SECOND: Duration = Duration::from_secs(1);
 const MINUTE: Duration = Duration::from_secs(60);
 const HOUR: Duration = Duration::from_secs(3_600);
 const DAY: Duration = Duration::from_secs(86_400);
@@ -87,7 +90,13 @@ impl Rig {
             Place::Server(url) => Arc::new(crate::store::contract::connect(url).await),
         };
         let namespaces = Namespaces::new(namespaces).unwrap();
-        let settings = Settings { namespaces, cache_bytes, writes_a_user: 100, clock: clock.clone() };
+        let settings = Settings {
+            namespaces,
+            cache_bytes,
+            writes_a_user: 100,
+            sweep_interval: HOUR,
+            clock: clock.clone(),
+        };
         Self {
             engine: Engine::start(store, settings, Arc::default()).await.unwrap(),
             clock,
@@ -112,8 +121,21 @@ impl Rig {
         self.clock.set(self.clock.now().plus(time));
     }
 
-    async fn sweep(&self) -> sweep::Swept {
-        self.engine.sweep(HOUR, Pace::Full).await.unwrap().unwrap()
+    async fn sweep(&self) -> sweep::Pass {
+        self.engine.sweep().await.unwrap()
+    }
+
+    async fn merge(&self, source: &str, target: &str) {
+        self.engine.merge(source, target, None).await.unwrap();
+    }
+
+    async fn cache_agrees_with_the_store(&self, user: &str) {
+        let key = keys::user(user);
+        let stored = match self.engine.0.records.store.load(key, None, usize::MAX).await.unwrap() {
+            Loaded::Whole { base, entries, .. } => Record::decode(keys::salt(key), &base, &entries).unwrap(),
+            _ => Record::absent(keys::salt(key)),
+        };
+        assert!(self.engine.read(key).await.unwrap().stored.record == stored, "the cache has another {user}");
     }
 
     async fn mark(&self, user: &str, namespace: &str, posts: &[PostHash], seen_at: Option<Time>) -> Outcome {

@@ -2,8 +2,6 @@
 
 use super::*;
 
-const TICK: Duration = Duration::from_micros(1);
-
 #[tokio::test]
 async fn a_post_is_hidden_for_the_window_and_at_most_one_slice_more() {
     let rig = Rig::new(month()).await;
@@ -39,7 +37,7 @@ async fn the_sweep_seals_quiet_slices_then_removes_the_record() {
     rig.wait(30 * DAY);
     assert_eq!(rig.sweep().await.users, 0);
     assert_eq!(rig.engine.describe("ann").await.unwrap().stored_bytes, 0);
-    assert!(rig.engine.0.records.store.scan(Default::default()).await.unwrap().records.is_empty());
+    assert!(rig.engine.0.records.store.scan("", "").await.unwrap().records.is_empty());
 }
 
 #[tokio::test]
@@ -81,102 +79,15 @@ async fn an_erasure_blocks_old_marks_for_the_longest_window() {
 }
 
 #[tokio::test]
-async fn a_merge_keeps_times_adds_counts_and_can_be_repeated() {
-    let shown = Namespace { max_impressions: 3.try_into().ok(), ..namespace("shown", "30d") };
-    let rig = Rig::new(vec![namespace("default", "30d"), shown]).await;
-    let impressions = async |user| rig.impressions(user, "shown", 0).await;
-    rig.mark("guest", "", &posts(0..5_000), None).await;
-    rig.mark("guest", "", &posts(5_000..5_100), None).await;
-    rig.wait(10 * DAY);
-    rig.mark("ann", "", &posts(10_000..15_000), None).await;
-    for user in ["guest", "guest", "ann"] {
-        rig.mark(user, "shown", &posts([0]), None).await;
-    }
-
-    let guest = rig.engine.describe("guest").await.unwrap();
-    rig.engine.merge("guest", "ann").await.unwrap();
-    let merged = rig.engine.describe("ann").await.unwrap();
-    rig.engine.merge("guest", "ann").await.unwrap();
-    assert_eq!(rig.engine.describe("ann").await.unwrap(), merged);
-    assert_eq!(rig.engine.describe("guest").await.unwrap(), guest);
-    assert_eq!(impressions("ann").await, 3);
-
-    rig.mark("guest", "shown", &posts([0]), None).await;
-    rig.engine.merge("guest", "ann").await.unwrap();
-    rig.engine.merge("ann", "guest").await.unwrap();
-    assert_eq!((impressions("ann").await, impressions("guest").await), (4, 4));
-
-    rig.engine.forget("guest").await.unwrap();
-    rig.engine.merge("ann", "guest").await.unwrap();
-    assert_eq!(rig.unseen("guest", "", &posts(0..5_100)).await, 5_100, "the merge undid an erasure");
-    rig.wait(20 * DAY);
-    assert_eq!(rig.unseen("ann", "", &posts((0..5_100).chain(10_000..15_000))).await, 0);
-    rig.wait(TICK);
-    assert!(rig.unseen("ann", "", &posts(0..5_100)).await > 5_090);
-}
-
-#[tokio::test]
-async fn a_merge_counts_each_of_two_equal_filters() {
-    let rig =
-        Rig::new(vec![Namespace { max_impressions: 2.try_into().ok(), ..namespace("default", "30d") }]).await;
-    for _ in 0..2 {
-        rig.mark("guest", "", &posts(0..12), Some(START.minus(10 * DAY))).await;
-        rig.wait(HOUR);
-        rig.sweep().await;
-    }
-    assert_eq!(rig.engine.describe("guest").await.unwrap().namespaces[0].1.sealed_marks(), 24);
-    for _ in 0..2 {
-        rig.engine.merge("guest", "ann").await.unwrap();
-        assert_eq!(rig.impressions("ann", "", 0).await, 2);
-    }
-}
-
-#[tokio::test]
 async fn a_retried_batch_gets_its_first_answer_though_the_future_has_arrived() {
     let rig = Rig::new(month()).await;
     let mark = |post, seen_at| Mark { user: "ann", namespace: "", posts: posts([post]), seen_at };
     let batch =
         || rig.engine.mark_batch(vec![mark(1, None), mark(2, Some(START.plus(6 * MINUTE)))], "batch-1");
     let first = batch().await;
-    assert_eq!(first, [Ok(Outcome::Recorded), Err(Error::invalid("seen_at", mark::FROM_THE_FUTURE))]);
+    assert_eq!(first, [Ok(Outcome::Recorded), Err(Error::from_the_future("seen_at"))]);
     rig.wait(2 * MINUTE);
     assert_eq!(batch().await, first);
-}
-
-#[tokio::test]
-async fn a_second_merge_adds_nothing_though_the_guest_has_been_sealed_since() {
-    let rig =
-        Rig::new(vec![Namespace { max_impressions: 3.try_into().ok(), ..namespace("default", "7d") }]).await;
-    for _ in 0..2 {
-        rig.mark("guest", "", &posts(0..300), None).await;
-    }
-    rig.engine.merge("guest", "ann").await.unwrap();
-    rig.wait(2 * DAY);
-    rig.sweep().await;
-    assert_eq!(rig.engine.describe("guest").await.unwrap().namespaces[0].1.sealed_marks(), 600);
-    rig.engine.merge("guest", "ann").await.unwrap();
-    assert!(
-        rig.check("ann", &[], &posts(0..300)).await.iter().map(|hit| hit.sighting.impressions).eq([2; 300])
-    );
-}
-
-#[tokio::test]
-async fn a_count_that_has_started_over_is_merged_in_full() {
-    let rig =
-        Rig::new(vec![Namespace { max_impressions: 9.try_into().ok(), ..namespace("default", "7d") }]).await;
-    for expected in [2, 4, 6] {
-        for _ in 0..2 {
-            rig.mark("guest", "", &posts([1]), None).await;
-        }
-        rig.engine.merge("guest", "ann").await.unwrap();
-        assert_eq!(rig.impressions("ann", "", 1).await, expected);
-        let undo = if expected == 2 {
-            rig.engine.clear("guest", "default", "").await
-        } else {
-            rig.engine.forget("guest").await
-        };
-        undo.unwrap();
-    }
 }
 
 #[tokio::test]
@@ -219,4 +130,50 @@ async fn a_listed_mark_has_its_own_time_and_a_sealed_one_its_filters() {
     rig.mark("ann", "", &posts([1]), Some(START.plus(3 * HOUR))).await;
     assert_eq!(bounds(0).await, (START.plus(HOUR), START.plus(2 * HOUR + TICK)), "the filter's times moved");
     assert_eq!(bounds(1).await, (START.plus(3 * HOUR), START.plus(3 * HOUR + TICK)));
+}
+
+#[tokio::test]
+async fn check_tells_the_last_moment_at_which_a_post_is_hidden() {
+    let rig =
+        Rig::new(vec![Namespace { max_impressions: 2.try_into().ok(), ..namespace("default", "8d") }]).await;
+    for (marked, wait) in
+        [(posts(0..100), 2 * DAY), (posts([1, 2]), DAY), (posts([2]), HOUR), (posts([3]), HOUR)]
+    {
+        rig.mark("ann", "", &marked, None).await;
+        rig.wait(wait);
+        rig.sweep().await;
+    }
+    let hits = rig.check("ann", &[], &posts([0, 1, 2])).await;
+    assert!(hits.iter().map(|hit| hit.hidden_until).eq([
+        None,
+        Some(START.plus(8 * DAY)),
+        Some(START.plus(10 * DAY))
+    ]));
+    for hit in &hits[1..] {
+        rig.clock.set(hit.hidden_until.unwrap());
+        assert_eq!(rig.unseen("ann", "", &posts([hit.index as u32])).await, 0);
+        rig.wait(TICK);
+        assert_eq!(rig.unseen("ann", "", &posts([hit.index as u32])).await, 1);
+    }
+}
+
+#[tokio::test]
+async fn marks_that_the_config_has_left_behind_are_shown_and_can_be_cleared() {
+    let rig = Rig::new(vec![namespace("default", "30d"), namespace("old", "30d")]).await;
+    rig.mark("ann", "", &posts(0..5), None).await;
+    rig.mark("ann", "old", &posts(0..7), None).await;
+    rig.wait(10 * DAY);
+    rig.mark("ann", "", &posts([9]), None).await;
+    let rig = rig.restart_with(vec![namespace("default", "1d")]).await;
+    let dormant = async || {
+        let all = rig.engine.describe("ann").await.unwrap().dormant;
+        all.iter().map(|(name, summary)| format!("{name} {}", summary.marks())).collect::<Vec<_>>()
+    };
+    assert_eq!(dormant().await, ["default 5", "old 7"]);
+
+    for _twice in 0..2 {
+        rig.engine.clear("ann", "old", "").await.unwrap();
+    }
+    assert_eq!(dormant().await, ["default 5"]);
+    assert!(matches!(rig.engine.clear("ann", "olf", "").await, Err(Error::UnknownNamespace { .. })));
 }

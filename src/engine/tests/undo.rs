@@ -2,8 +2,6 @@
 
 use super::*;
 
-const SECOND: Duration = Duration::from_secs(1);
-
 #[tokio::test]
 async fn a_retry_brings_back_nothing_that_was_undone() {
     for undo in ["forget", "clear", "unmark"] {
@@ -57,7 +55,7 @@ async fn an_unmark_frees_a_sealed_post_and_changes_no_other_answer() {
     assert_eq!(rig.unseen("ann", "", &posts(0..5)).await, 0, "the filter spans the unmark's time");
     rig.unmark("ann", "", &posts(0..10), None).await;
     assert_eq!(rig.mark("ann", "", &posts(0..10), Some(START.plus(2 * DAY))).await, Outcome::Recorded);
-    rig.engine.merge("ann", "bo").await.unwrap();
+    rig.merge("ann", "bo").await;
     let rig = rig.restart().await;
     for user in ["ann", "bo"] {
         assert_eq!(rig.unseen(user, "", &posts(0..10)).await, 10);
@@ -77,6 +75,6 @@ async fn a_merge_keeps_the_targets_unmarks_and_not_the_sources() {
     rig.unmark("ann", "", &posts([2, 3]), None).await;
     rig.wait(SECOND);
     rig.mark("guest", "", &posts([3]), None).await;
-    rig.engine.merge("guest", "ann").await.unwrap();
+    rig.merge("guest", "ann").await;
     assert!(rig.check("ann", &[], &posts(0..4)).await.iter().map(|hit| hit.index).eq([1, 3]));
 }

@@ -9,28 +9,8 @@ use tonic::Code;
 
 use super::{Around, HttpRequest, ResponseFuture, code_of};
 use crate::grpc::method::{METHODS, method_index};
+use crate::grpc::status::NAMES as STATUSES;
 use crate::metrics::Metrics;
-
-/// By number.
-const STATUSES: [&str; 17] = [
-    "OK",
-    "CANCELLED",
-    "UNKNOWN",
-    "INVALID_ARGUMENT",
-    "DEADLINE_EXCEEDED",
-    "NOT_FOUND",
-    "ALREADY_EXISTS",
-    "PERMISSION_DENIED",
-    "RESOURCE_EXHAUSTED",
-    "FAILED_PRECONDITION",
-    "ABORTED",
-    "OUT_OF_RANGE",
-    "UNIMPLEMENTED",
-    "INTERNAL",
-    "UNAVAILABLE",
-    "DATA_LOSS",
-    "UNAUTHENTICATED",
-];
 
 pub struct Observe {
     metrics: Arc<Metrics>,

@@ -1,7 +1,7 @@
 //! Replies that can be large, written without building their messages first.
 
 use prost::encoding::{bytes, encode_varint, message, uint32};
-use tonic::Status;
+use tonic::{Code, Status};
 
 use super::FilterRequest;
 use crate::engine::Hit;
@@ -45,10 +45,10 @@ pub fn write_page(request: &FilterRequest<'_>, page: &Page, reply: &mut Vec<u8>)
     }
 }
 
-/// A `BatchFilterResponse` or `BatchTakeResponse`.
+/// A `BatchFilterResponse` or `BatchTakeResponse`, and the codes of its failures.
 pub fn write_batch<'a>(
     results: impl Iterator<Item = Result<(&'a FilterRequest<'a>, Page), Status>>,
-) -> Vec<u8> {
+) -> (Vec<u8>, Vec<Code>) {
     let (mut reply, mut one, mut failures) = (Vec::new(), Vec::new(), Failures::default());
     for (index, result) in results.enumerate() {
         one.clear();
@@ -58,14 +58,14 @@ pub fn write_batch<'a>(
         }
         bytes::encode(1, &one, &mut reply);
     }
-    failures.write(2, &mut reply);
-    reply
+    let codes = failures.write(2, &mut reply);
+    (reply, codes)
 }
 
 /// A `CheckResponse`.
 pub fn write_hits(hits: Vec<Hit>) -> Vec<u8> {
     let (mut reply, mut sent) = (Vec::new(), proto::Hit::default());
-    for Hit { index, namespace, sighting } in hits {
+    for Hit { index, namespace, sighting, hidden_until } in hits {
         sent.namespace.replace_range(.., &namespace);
         sent = proto::Hit {
             index: index as u32,
@@ -75,7 +75,7 @@ pub fn write_hits(hits: Vec<Hit>) -> Vec<u8> {
             certain: sighting.certain,
             last_seen_after: Some(timestamp(sighting.last_seen_after)),
             last_seen_before: Some(timestamp(sighting.last_seen_before)),
-            hidden_until: None,
+            hidden_until: hidden_until.map(timestamp),
         };
         message::encode(1, &sent, &mut reply);
     }
@@ -92,8 +92,9 @@ impl Failures {
         self.0.push(proto::BatchFailure { index: index as u32, code: status.code().into(), message });
     }
 
-    /// Appends them as field `number`, with messages cut so that clients accept the reply.
-    pub fn write(mut self, number: u32, reply: &mut Vec<u8>) {
+    /// Appends them as field `number`, with messages cut so that clients accept the reply. Gives their codes.
+    pub fn write(mut self, number: u32, reply: &mut Vec<u8>) -> Vec<Code> {
+        let codes = self.0.iter().map(|failure| failure.code.into()).collect();
         self.0.sort_by_key(|failure| failure.index);
         let (count, mut room) =
             (self.0.len(), MAX_MESSAGE_BYTES.saturating_sub(reply.len() + FAILURE_BYTES * self.0.len()));
@@ -104,5 +105,6 @@ impl Failures {
             room -= failure.message.len();
             message::encode(number, &failure, reply);
         }
+        codes
     }
 }

@@ -131,7 +131,7 @@ fn a_page_is_written_as_prost_writes_it() {
         let request = proto::FilterRequest { post_ids, indexes_only: rng.bool(), ..Default::default() };
         let indexes: Vec<_> = (0..9).filter(|_| rng.u8(..4) > 0).collect();
         let refill_indexes: Vec<_> = (0..rng.usize(..5)).map(|_| rng.u32(..9)).collect();
-        let page = Page::recalled(indexes.clone(), refill_indexes.clone());
+        let page = Page::of(indexes.clone(), refill_indexes.clone());
         let ids =
             |indexes: &[u32]| indexes.iter().map(|&index| request.post_ids[index as usize].clone()).collect();
         let expected = if request.indexes_only {

@@ -1,7 +1,6 @@
 //! A record's base: a whole history.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use super::RecordError;
 use super::codec::{MALFORMED, Reader, Writer, flag};
@@ -11,13 +10,13 @@ use crate::history::list::List;
 use crate::history::receipts::Receipts;
 use crate::history::row::{Row, Slice};
 use crate::history::sealed::{Keys, Sealed};
-use crate::history::undone::{Undone, Unmarks};
+use crate::history::undos::{Undos, Unmarks};
 use crate::history::{History, Time, Window};
 
 /// Which parts a base has.
 const ERASURE: u8 = 1;
 const CLEARINGS: u8 = 2;
-const AHEAD: u8 = 4;
+const FUTURE_TIME: u8 = 4;
 const ROWS: u8 = 8;
 const UNMARKS: u8 = 16;
 const RECEIPTS: u8 = 32;
@@ -37,9 +36,9 @@ const HAS_EXCEPTIONS: u8 = 16;
 
 /// What the first bytes of a base tell the sweep. No checksum covers them alone.
 pub struct Head {
-    /// In whole seconds. Until then nothing expires, and no slice can be sealed.
-    due: Time,
-    kept_for: Option<Window>,
+    /// When the sweep should next look at the record, in whole seconds.
+    pub due: Time,
+    pub kept_for: Option<Window>,
 }
 
 impl Head {
@@ -47,41 +46,30 @@ impl Head {
     pub fn read(start: &[u8]) -> Option<Self> {
         Reader::new(start.strip_prefix(&[FORMAT])?).head().ok().map(|(head, _)| head)
     }
-
-    /// `longest` is the longest window configured.
-    pub fn needs_sweep(&self, now: Time, longest: Window) -> bool {
-        self.due <= now || self.kept_for.is_some_and(|kept_for| kept_for < longest)
-    }
-}
-
-fn due_seconds(history: &History) -> i64 {
-    let seals = (history.rows.iter())
-        .flat_map(|row| row.slices.iter().filter_map(|slice| row.sealable_at(slice, Duration::ZERO)));
-    seals.chain(history.first_expiry()).min().map_or(0, |time| time.0.div_euclid(1_000_000))
 }
 
 impl Writer<'_> {
-    pub fn base(&mut self, history: &History) {
-        let History { salt, rows, undone, receipts } = history;
-        let parts = flag(ERASURE, undone.erased_at.is_some())
-            | flag(CLEARINGS, !undone.clearings.is_empty())
-            | flag(AHEAD, undone.ahead.is_some())
+    pub fn base(&mut self, history: &History, due: Time) {
+        let History { salt, rows, undos, receipts } = history;
+        let parts = flag(ERASURE, undos.erased_at.is_some())
+            | flag(CLEARINGS, !undos.clearings.is_empty())
+            | flag(FUTURE_TIME, undos.future_time.is_some())
             | flag(ROWS, !rows.is_empty())
-            | flag(UNMARKS, !undone.unmarks.is_empty())
+            | flag(UNMARKS, !undos.unmarks.is_empty())
             | flag(RECEIPTS, !receipts.0.is_empty());
-        let due = due_seconds(history);
+        let due = due.0.div_euclid(1_000_000);
         self.put((parts, due));
         self.previous = Time(due.saturating_mul(1_000_000));
         if parts & (ERASURE | CLEARINGS) != 0 {
-            self.put(undone.kept_for.map_or(1, Window::seconds));
+            self.put(undos.kept_for.map_or(1, Window::seconds));
         }
-        undone.erased_at.into_iter().chain(undone.ahead).for_each(|time| self.time(time));
-        self.some(&undone.clearings, |writer, (namespace, at)| {
+        undos.erased_at.into_iter().chain(undos.future_time).for_each(|time| self.time(time));
+        self.some(&undos.clearings, |writer, (namespace, at)| {
             writer.put(&**namespace);
             writer.time(*at);
         });
         self.some(rows, |writer, row| writer.row(row, *salt));
-        self.some(&undone.unmarks, |writer, Unmarks { namespace, window, list }| {
+        self.some(&undos.unmarks, |writer, Unmarks { namespace, window, list }| {
             writer.put((&**namespace, window.seconds()));
             writer.list(&list.in_order());
         });
@@ -102,7 +90,7 @@ impl Writer<'_> {
         row.slices.iter().for_each(|slice| self.slice(slice, salt));
         self.list(&row.list.in_order());
         if row.is_copy() {
-            self.list(&row.left_out.in_order());
+            self.list(&row.owner_unmarks.in_order());
         }
     }
 
@@ -154,7 +142,7 @@ impl Writer<'_> {
 
 impl Reader<'_> {
     fn head(&mut self) -> Result<(Head, impl Fn(u8) -> bool + use<>), RecordError> {
-        let has = self.flags(ERASURE | CLEARINGS | AHEAD | ROWS | UNMARKS | RECEIPTS)?;
+        let has = self.flags(ERASURE | CLEARINGS | FUTURE_TIME | ROWS | UNMARKS | RECEIPTS)?;
         self.previous = Time(self.get::<i64>()?.saturating_mul(1_000_000));
         let kept_for = has(ERASURE | CLEARINGS).then(|| self.window()).transpose()?;
         Ok((Head { due: self.previous, kept_for }, has))
@@ -163,9 +151,9 @@ impl Reader<'_> {
     pub fn base(&mut self, salt: Salt) -> Result<History, RecordError> {
         let (Head { kept_for, .. }, has) = self.head()?;
         let erased_at = has(ERASURE).then(|| self.time()).transpose()?;
-        let ahead = has(AHEAD).then(|| self.time()).transpose()?;
+        let future_time = has(FUTURE_TIME).then(|| self.time()).transpose()?;
         let clearings = self.some(has(CLEARINGS), |reader| Ok((reader.name()?, reader.time()?)))?;
-        let rows = self.some(has(ROWS), |reader| reader.row(salt).map(Arc::new))?;
+        let rows = self.some(has(ROWS), |reader| reader.row(salt).map(Arc::new))?.into();
         let unmarks = self.some(has(UNMARKS), |reader| {
             Ok(Unmarks {
                 namespace: reader.name()?,
@@ -174,8 +162,8 @@ impl Reader<'_> {
             })
         })?;
         let receipts = Receipts(self.some(has(RECEIPTS), Self::receipt)?);
-        let undone = Undone { erased_at, clearings, kept_for, unmarks, ahead };
-        if self.rest.is_empty() { Ok(History { salt, rows, undone, receipts }) } else { Err(MALFORMED) }
+        let undos = Undos { erased_at, clearings, kept_for, unmarks, future_time };
+        if self.rest.is_empty() { Ok(History { salt, rows, undos, receipts }) } else { Err(MALFORMED) }
     }
 
     fn some<T>(
@@ -191,7 +179,7 @@ impl Reader<'_> {
         row.slices = self.many(|reader| reader.slice(salt))?;
         row.list = List::of(self.list()?);
         if row.is_copy() {
-            row.left_out = List::of(self.list()?);
+            row.owner_unmarks = List::of(self.list()?);
         }
         Ok(row)
     }

@@ -8,9 +8,9 @@ use super::RecordError;
 use crate::bloom::PostHash;
 use crate::history::list::Listed;
 use crate::history::namespace::SliceSettings;
-use crate::history::receipts::{Kind, Receipt};
+use crate::history::receipts::{Answer, Kind, Receipt};
 use crate::history::row::{Origin, Row};
-use crate::history::{Answer, SLICES, Time, Window};
+use crate::history::{SLICES, Time, Window};
 
 pub const MALFORMED: RecordError = RecordError::Damaged("malformed content");
 

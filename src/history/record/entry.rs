@@ -18,7 +18,7 @@ const SAME_MARKS: u8 = 3;
 const CANCELLED: u8 = 4;
 const EXCEPTIONS: u8 = 5;
 const UNMARKS: u8 = 6;
-const AHEAD: u8 = 7;
+const FUTURE_TIME: u8 = 7;
 const RECEIPT: u8 = 8;
 
 fn chained(previous: u32, bytes: &[u8]) -> u32 {
@@ -56,8 +56,8 @@ pub fn write(changes: &[Change], at: Time, checksum: &mut u32) -> Vec<u8> {
                 writer.put((UNMARKS, &**namespace, window.seconds()));
                 writer.list(posts);
             }
-            Change::Ahead(time) => {
-                writer.put(AHEAD);
+            Change::FutureTime(time) => {
+                writer.put(FUTURE_TIME);
                 writer.time(*time);
             }
             Change::Receipt(receipt) => {
@@ -84,20 +84,33 @@ pub fn apply(entries: &[u8], history: &mut History, checksum: &mut u32) -> Resul
     let (mut reader, mut applier, mut count) = (Reader::new(entries), Applier::new(history), 0);
     while !reader.rest.is_empty() {
         let start = reader.rest;
-        let mut content = Reader::new(reader.get()?);
+        let content = reader.get()?;
         *checksum = chained(*checksum, &start[..start.len() - reader.rest.len()]);
         if u32::from_le_bytes(reader.get()?) != *checksum {
             return Err(RecordError::Damaged("an entry is missing, or fails its checksum"));
         }
-        let (at, mut latest_marks) = (content.time()?, None);
-        while !content.rest.is_empty() {
-            let change = read_change(&mut content, &mut latest_marks)?;
-            applier.apply(&change, at).ok_or(MALFORMED)?;
-        }
+        let (at, changes) = read(content)?;
+        changes.iter().try_for_each(|change| applier.apply(change, at)).ok_or(MALFORMED)?;
         count += 1;
     }
     applier.finish();
     Ok(count)
+}
+
+/// When the entry that begins with `start` was written.
+pub fn written_at(start: &[u8]) -> Option<Time> {
+    let mut reader = Reader::new(start);
+    reader.get::<usize>().and_then(|_length| reader.time()).ok()
+}
+
+/// When an entry with this content was written, and its changes.
+pub fn read(content: &[u8]) -> Result<(Time, Vec<Change>), RecordError> {
+    let (mut reader, mut changes, mut latest_marks) = (Reader::new(content), Vec::new(), None);
+    let at = reader.time()?;
+    while !reader.rest.is_empty() {
+        changes.push(read_change(&mut reader, &mut latest_marks)?);
+    }
+    Ok((at, changes))
 }
 
 fn read_change(
@@ -120,7 +133,7 @@ fn read_change(
             window: reader.window()?,
             posts: reader.list()?.into(),
         },
-        AHEAD => Change::Ahead(reader.time()?),
+        FUTURE_TIME => Change::FutureTime(reader.time()?),
         RECEIPT => Change::Receipt(reader.receipt()?),
         kind => return Err(RecordError::Newer("a change of kind", kind)),
     })

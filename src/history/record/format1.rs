@@ -12,7 +12,7 @@ use crate::history::list::{List, Listed};
 use crate::history::receipts::{Receipt, Receipts};
 use crate::history::row::{Origin, Row};
 use crate::history::sealed::{Keys, Sealed};
-use crate::history::undone::Undone;
+use crate::history::undos::Undos;
 use crate::history::{History, RequestId, Time};
 
 /// The flags of a slice.
@@ -27,13 +27,13 @@ pub fn read(salt: Salt, hot: &[u8], cold: &[u8]) -> Result<History, RecordError>
     let (mut hot, mut bodies) = (Reader::new(hot), Reader::new(cold));
     let mut history = History::new(salt);
     if hot.get()? {
-        history.undone =
-            Undone { erased_at: Some(Time(hot.get()?)), kept_for: Some(hot.window()?), ..Undone::default() };
+        history.undos =
+            Undos { erased_at: Some(Time(hot.get()?)), kept_for: Some(hot.window()?), ..Undos::default() };
     }
     // Copies in other users' records know this user's counts by it.
-    let own_id = salt.0 ^ history.undone.erased_at.map_or(0, |at| mix(at.0 as u64));
+    let own_id = salt.0 ^ history.undos.erased_at.map_or(0, |at| mix(at.0 as u64));
     let rows = hot.many(|hot| rows(hot, &mut bodies, own_id))?;
-    history.rows = rows.into_iter().flatten().map(Arc::new).collect();
+    history.rows = rows.into_iter().flatten().map(Arc::new).collect::<Vec<_>>().into();
     history.receipts = Receipts(hot.many(receipt)?);
 
     let stamp = hot.get::<Option<(u32, [u8; 4])>>()?.unwrap_or_default();

@@ -7,11 +7,13 @@ pub(super) mod entry;
 pub mod envelope;
 mod format1;
 
+use std::time::Duration;
+
 pub use base::Head;
 pub use envelope::RecordError;
 
-use super::seal::CostlyIn;
-use super::{Draft, History, Moment, Time};
+use super::draft::{Draft, ToStore};
+use super::{Context, History, Op, Refusal, Reply, Time};
 use crate::bloom::Salt;
 use codec::{Reader, Writer};
 
@@ -43,6 +45,14 @@ pub enum Write {
     /// It takes the place of the old base and its entries.
     Base(Vec<u8>),
     Removal,
+}
+
+/// What some ops come to.
+pub struct Applied {
+    /// One for each op. They hold once `next` is stored.
+    pub replies: Vec<Result<Reply, Refusal>>,
+    /// `None` if nothing has to be stored.
+    pub next: Option<(Record, Write)>,
 }
 
 impl Record {
@@ -84,30 +94,34 @@ impl Record {
         self.encode(&self.history)
     }
 
-    pub fn draft(&self, moment: Moment) -> Draft {
-        Draft::new(self.history.clone(), self.entries == 0, moment)
+    /// Applies `ops` in order, as one commit.
+    pub fn apply<'a>(&self, ops: impl IntoIterator<Item = &'a Op>, context: &Context<'_>) -> Applied {
+        let mut draft = Draft::new(self.history.clone(), *context);
+        let replies = ops.into_iter().map(|op| op.apply(&mut draft)).collect();
+        Applied { replies, next: self.next(draft) }
     }
 
-    /// The record that `draft` of this one comes to, and how to store it. `None` if nothing has to be.
-    pub fn finish(&self, draft: Draft, costly: CostlyIn<'_>) -> Option<(Self, Write)> {
-        let Draft { mut history, moment, changes, needs_base, must_store, .. } = draft;
-        if !must_store {
+    fn next(&self, draft: Draft<'_>) -> Option<(Self, Write)> {
+        let context = draft.context;
+        let (mut history, to_store) = draft.finish();
+        if let ToStore::Nothing = to_store {
             return None;
         }
-        if let Some(mut checksum) = self.checksum.filter(|_| !needs_base && !self.is_filled_by(&history)) {
-            let entry = entry::write(&changes, moment.now, &mut checksum);
+        if let (ToStore::Entry(changes), Some(mut checksum)) = (to_store, self.checksum)
+            && self.base_len >= SMALL_BASE
+            && !self.is_filled_by(&history)
+        {
+            let entry = entry::write(&changes, context.now, &mut checksum);
             let (entries, entries_len) = (self.entries + 1, self.entries_len + entry.len());
             // Folding at half the base makes a write cost three times its entry, for a user of any size.
             let is_short = 2 * (entries_len + entries * ENTRY_OVERHEAD) < self.base_len;
-            if is_short && self.base_len >= SMALL_BASE && entries <= MOST_ENTRIES {
+            if is_short && entries <= MOST_ENTRIES {
                 let next =
                     Self { history, base_len: self.base_len, entries_len, entries, checksum: Some(checksum) };
                 return Some((next, Write::Entry(entry)));
             }
         }
-        history.expire(moment.now, moment.longest);
-        history.tidy();
-        history.seal_full(costly);
+        history.compact(&context);
         if history.needed_until().is_none() {
             return (self.base_len > 0).then(|| (Self::absent(history.salt), Write::Removal));
         }
@@ -126,7 +140,13 @@ impl Record {
         full_lists(next) > full_lists(&self.history)
     }
 
+    /// `due` leaves out the time that a slice has to be quiet, which is a setting.
     fn encode(&self, history: &History) -> Vec<u8> {
-        envelope::wrap(self.stored_len() + 256, |bytes| Writer { bytes, previous: Time(0) }.base(history))
+        encode(history, history.due(Duration::ZERO), self.stored_len() + 256)
     }
+}
+
+/// The base of `history`, which is expected to take about `len` bytes.
+pub(super) fn encode(history: &History, due: Time, len: usize) -> Vec<u8> {
+    envelope::wrap(len, |bytes| Writer { bytes, previous: Time(0) }.base(history, due))
 }

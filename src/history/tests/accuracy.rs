@@ -75,14 +75,34 @@ fn the_rate_holds_for_the_largest_user_and_one_mark_more_is_refused() {
     assert!(user.hidden(&random_posts(&mut rng, 200_000)).len() as f64 <= allowed(0.001, 200_000));
 
     let before = user.hidden(&random_posts(&mut Rng::with_seed(2), 10_000));
-    assert_eq!(user.edit(|draft| draft.mark(&reference(), &[post("more")], None)), Err(UserFull));
-    assert_eq!(user.edit(|draft| draft.unmark(&[reference()], &[post("more")], None)), Err(UserFull));
+    assert_eq!(user.try_to_mark(&reference(), &[post("more")], None), Err(Refusal::UserFull));
+    let unmark = Op::Unmark { namespaces: vec![reference()], posts: vec![post("more")], at: None, id: None };
+    assert_eq!(user.apply(unmark), Err(Refusal::UserFull));
     assert!(
         user.record.history.marks() == MAX_MARKS
             && user.hidden(&random_posts(&mut Rng::with_seed(2), 10_000)) == before
     );
-    user.edit(|draft| draft.clear(&reference()));
+    user.apply(Op::Clear { namespace: "default".into(), is_configured: true, id: None }).unwrap();
     user.mark(&[post("more")], None);
+}
+
+#[test]
+fn a_user_is_not_called_full_while_repeats_take_up_room() {
+    let (exact, mut rng) = (Namespace { exact: true, ..reference() }, Rng::with_seed(6));
+    let mut user = User::new(6, exact.clone());
+    let posts = random_posts(&mut rng, MAX_MARKS - 10);
+    user.mark(&posts, None);
+    // The clearing asks for a base, which is not the same as having tidied.
+    let entry =
+        |posts: &[PostHash]| Marks { namespace: Some(exact.clone()), posts: posts.into(), seen_at: None };
+    let ops = [
+        Op::Marks { entries: vec![entry(&posts[..9])], id: None },
+        Op::Clear { namespace: "other".into(), is_configured: true, id: None },
+        Op::Marks { entries: vec![entry(&random_posts(&mut rng, 10))], id: None },
+    ];
+    let context =
+        Context { now: START, longest_window: exact.window, quiet: HOUR, costly: &|_| &[], nonce: 1 };
+    assert_eq!(user.record.apply(&ops, &context).replies[2], Ok(Reply::Marks(vec![Ok(Outcome::Recorded)])));
 }
 
 #[test]

@@ -17,60 +17,39 @@ fn shown() -> Namespace {
     }
 }
 
+/// The two parts of a record in hex, each after its name.
+fn parts(text: &str, [first, second]: [&str; 2]) -> (Vec<u8>, Vec<u8>) {
+    let bytes = |text: &str| hex::decode(text.replace('\n', "")).unwrap();
+    let (first, second) = text.strip_prefix(first).unwrap().split_once(second).unwrap();
+    (bytes(first), bytes(second))
+}
+
+fn format_1() -> (Vec<u8>, Vec<u8>) {
+    parts(include_str!("format-1.hex"), ["hot", "cold"])
+}
+
 /// Has one of everything that a base can hold, and an entry with every kind of change.
 fn sample() -> User {
-    let (mut user, mut guest) = (User::new(SALT.0, reference()), User::new(7, reference()));
-    let everything = |user: &mut User, first: u32, name: &str| {
-        let id = |rpc| RequestId::new(rpc, name, || 0xfeed);
-        let (ahead, new) = (Some(user.now.plus(HOUR / 60)), Namespace::new(name, reference().window));
-        user.edit(|draft| {
-            [shown(), new]
-                .iter()
-                .for_each(|namespace| _ = draft.mark(namespace, &posts(0..2), ahead).unwrap());
-            draft.unmark(&[reference(), shown()], &posts(first..first + 1), None).unwrap();
-            draft.remember(id(Rpc::Take), || Answer::new(&[1, 300]));
-            draft.remember(id(Rpc::MarkSeen), Answer::default);
-        });
-    };
-    user.now = START.minus(DAY);
-    user.edit(Draft::erase);
-    user.advance_to(START);
-    user.mark(&posts(0..40), None);
-    guest.mark(&posts(40..60), None);
-    [&mut user, &mut guest].into_iter().for_each(|user| user.advance_to(START.plus(4 * DAY)));
-    user.mark(&posts(60..120), Some(START.plus(HOUR)));
-    user.edit(|draft| draft.clear(&Namespace::new("cleared", reference().window)));
-    everything(&mut guest, 1, "guest");
-    everything(&mut user, 1, "base");
-    user.edit(|draft| draft.merge(&guest.record.history)).unwrap();
-    user.now = user.now.plus(HOUR / 60);
-    everything(&mut user, 0, "entry");
-    user
+    let (base, entries) = parts(include_str!("format-2.hex"), ["base", "entries"]);
+    let record = Record::decode(SALT, &base, &entries).unwrap();
+    User { record, base, entries, now: START.plus(4 * DAY + HOUR / 60), ..User::new(SALT.0, reference()) }
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes
-        .chunks(40)
-        .map(|line| line.iter().map(|byte| format!("{byte:02x}")).collect::<String>() + "\n")
-        .collect()
-}
-
-/// The two parts of the record that format 1's own tests pinned.
-fn format_1() -> (Vec<u8>, Vec<u8>) {
-    let bytes = |text: &str| {
-        let digits = text.replace('\n', "");
-        (0..digits.len()).step_by(2).map(|at| u8::from_str_radix(&digits[at..at + 2], 16).unwrap()).collect()
-    };
-    let (hot, cold) = include_str!("format-1.hex").strip_prefix("hot").unwrap().split_once("cold").unwrap();
-    (bytes(hot), bytes(cold))
+/// The content of the one entry in `entries`, without its length and its checksum.
+fn content(entries: &[u8]) -> &[u8] {
+    postcard::from_bytes(entries).unwrap()
 }
 
 #[test]
 fn golden_bytes_pin_the_record_format() {
-    let User { base, entries, record, .. } = sample();
-    let found = format!("base\n{}entries\n{}", hex(&base), hex(&entries));
-    assert!(!entries.is_empty() && found == include_str!("format-2.hex"), "the format changed to\n{found}");
-    assert_eq!(Record::decode(SALT, &base, &entries), Ok(record));
+    let user = sample();
+    assert_eq!(user.hidden(&posts(0..130)), (2..120).collect::<Vec<_>>());
+
+    let history = Record::decode(SALT, &user.base, &[]).unwrap().history;
+    assert_eq!(record::encode(&history, Head::read(&user.base).unwrap().due, 0), user.base);
+    let (at, changes) = record::entry::read(content(&user.entries)).unwrap();
+    let mut checksum = u32::from_le_bytes(*user.base.last_chunk().unwrap());
+    assert_eq!((at, record::entry::write(&changes, at, &mut checksum)), (user.now, user.entries));
 }
 
 #[test]
@@ -89,12 +68,12 @@ fn a_record_of_format_1_gives_the_same_answers_before_and_after_its_next_write()
             (true, START, START.plus(HOUR).next())
         );
 
-        assert_eq!(
-            user.edit(|draft| draft.mark(&reference(), &marked, Some(START.minus(DAY)))),
-            Ok(Outcome::Erased)
-        );
-        let recalled = user.edit(|draft| draft.recall(RequestId::new(Rpc::Take, "page-1", || 0xfeed)));
-        assert_eq!(recalled, Ok(Some(Recalled::Answered(Answer::new(&[1, 300])))));
+        assert_eq!(user.try_to_mark(&reference(), &marked, Some(START.minus(DAY))), Ok(Outcome::Erased));
+        let query = Query { candidates: posts(0..301), ..Query::default() };
+        let retry =
+            Op::Take { rules: Rules::default(), query, id: RequestId::new(Rpc::Take, "page-1", || 0xfeed) };
+        let page = Reply::Page(Page { unseen: vec![300], ..Page::default() });
+        assert_eq!(user.apply(retry), Ok(Reply::Recalled(page.into())));
         assert_eq!(user.base[0], envelope::FORMAT);
         user.record = Record::decode(SALT, &user.base, &user.entries).unwrap();
     }
@@ -148,8 +127,7 @@ fn a_later_format_flag_or_kind_is_not_called_damage() {
 fn no_content_under_a_right_checksum_causes_a_panic() {
     let (User { base, entries, .. }, (hot, cold)) = (sample(), format_1());
     // Without checksums, the entry's length, and the 7 bytes of format 1's stamp.
-    let content = &entries[if entries[0] < 0x80 { 1 } else { 2 }..entries.len() - 4];
-    for sound in [[&base[..base.len() - 4], content], [&hot[..hot.len() - 11], &cold]] {
+    for sound in [[&base[..base.len() - 4], content(&entries)], [&hot[..hot.len() - 11], &cold]] {
         assert!(exercise_record(sound[0], sound[1]));
         let (mut rng, mut decoded) = (Rng::with_seed(1), 0);
         for _ in 0..15_000 {

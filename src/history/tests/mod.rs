@@ -26,7 +26,7 @@ fn random_posts(rng: &mut Rng, count: usize) -> Vec<PostHash> {
     (0..count).map(|_| PostHash(rng.u64(..))).collect()
 }
 
-/// One user, treated as the engine would: swept every hour, and stored after each edit.
+/// One user, treated as the engine would: swept every hour, and stored after each op.
 struct User {
     record: Record,
     namespace: Namespace,
@@ -45,11 +45,16 @@ impl User {
         Self { record: Record::absent(Salt(salt)), namespace, now: START, costly, base, entries, written: 0 }
     }
 
-    fn edit<T>(&mut self, edit: impl FnOnce(&mut Draft) -> T) -> T {
-        let nonce = self.record.history.salt.0 ^ self.now.0 as u64;
-        let mut draft = self.record.draft(Moment { now: self.now, longest: reference().window, nonce });
-        let outcome = edit(&mut draft);
-        if let Some((record, write)) = self.record.finish(draft, &|_| &self.costly) {
+    fn apply(&mut self, op: Op) -> Result<Reply, Refusal> {
+        let context = Context {
+            now: self.now,
+            longest_window: reference().window,
+            quiet: HOUR,
+            costly: &|_| &self.costly,
+            nonce: self.record.history.salt.0 ^ self.now.0 as u64,
+        };
+        let Applied { mut replies, next } = self.record.apply([&op], &context);
+        if let Some((record, write)) = next {
             self.record = record;
             match write {
                 Write::Entry(entry) => {
@@ -62,17 +67,17 @@ impl User {
                 Write::Removal => (self.base, self.entries) = Default::default(),
             }
         }
-        outcome
+        replies.remove(0)
     }
 
     fn advance_to(&mut self, time: Time) {
-        let (hour, costly) = (|time: Time| time.0 / 3_600_000_000, self.costly.clone());
+        let hour = |time: Time| time.0 / 3_600_000_000;
         for hour in hour(self.now) + 1..=hour(time) {
             self.now = Time(hour * 3_600_000_000);
-            let is_due =
-                Head::read(&self.base).is_some_and(|head| head.needs_sweep(self.now, reference().window));
-            if is_due || !self.entries.is_empty() {
-                self.edit(|draft| draft.sweep(HOUR, &|_| &costly));
+            let entry = (!self.entries.is_empty()).then_some(&self.entries[..]);
+            let need = Need::of(&self.base, entry, self.now, reference().window);
+            if need != Need::Nothing && !self.base.is_empty() {
+                self.apply(Op::Sweep { must_rewrite: need == Need::Rewrite }).unwrap();
             }
         }
         self.now = time;
@@ -83,7 +88,20 @@ impl User {
     }
 
     fn mark_in(&mut self, namespace: &Namespace, posts: &[PostHash], seen_at: Option<Time>) {
-        assert_eq!(self.edit(|draft| draft.mark(namespace, posts, seen_at)), Ok(Outcome::Recorded));
+        assert_eq!(self.try_to_mark(namespace, posts, seen_at), Ok(Outcome::Recorded));
+    }
+
+    fn try_to_mark(
+        &mut self,
+        namespace: &Namespace,
+        posts: &[PostHash],
+        seen_at: Option<Time>,
+    ) -> Result<Outcome, Refusal> {
+        let entries = vec![Marks { namespace: Some(namespace.clone()), posts: posts.to_vec(), seen_at }];
+        let Ok(Reply::Marks(results)) = self.apply(Op::Marks { entries, id: None }) else {
+            panic!("no marks")
+        };
+        results[0]
     }
 
     /// Marks `posts` at an even pace over `span`, `a_call` at a time.

@@ -95,21 +95,31 @@ fn some_posts_never_refill() {
 #[test]
 fn the_last_16_takes_and_64_other_writes_are_remembered_for_10_minutes() {
     let mut user = User::new(1, reference());
-    let id = |rpc, n: u32| RequestId::new(rpc, &n.to_string(), || 0);
-    for (n, rpc) in (0..100).flat_map(|n| [(n, Rpc::Take), (n, Rpc::MarkSeen)]) {
-        user.edit(|draft| draft.remember(id(rpc, n), Answer::default));
+    let id = |rpc, n: u32| RequestId::new(rpc, &n.to_string(), || 0).unwrap();
+    for n in 0..100 {
+        let take = Op::Take { rules: Rules::default(), query: Query::default(), id: Some(id(Rpc::Take, n)) };
+        let id = Some(id(Rpc::UnmarkSeen, n));
+        user.apply(take).unwrap();
+        user.apply(Op::Unmark { namespaces: Vec::new(), posts: Vec::new(), at: None, id }).unwrap();
     }
-    let remembered = |user: &mut User, rpc| {
-        user.edit(|draft| (0..100).filter(|&n| draft.recall(id(rpc, n)) != Ok(None)).collect::<Vec<_>>())
+    let remembered = |user: &User, rpc| {
+        let is_remembered =
+            |&n: &u32| user.record.history.receipts.recall(id(rpc, n), user.now).unwrap().is_some();
+        (0..100).filter(is_remembered).collect::<Vec<_>>()
     };
     user.now = START.plus(Duration::from_secs(600));
-    assert_eq!(remembered(&mut user, Rpc::Take), (84..100).collect::<Vec<_>>());
-    assert_eq!(remembered(&mut user, Rpc::MarkSeen), (36..100).collect::<Vec<_>>());
-    assert!(remembered(&mut user, Rpc::BatchMarkSeen).is_empty());
-    assert_eq!(user.edit(|draft| draft.recall(RequestId::new(Rpc::Take, "99", || 1))), Err(ReusedRequestId));
+    assert_eq!(remembered(&user, Rpc::Take), (84..100).collect::<Vec<_>>());
+    assert_eq!(remembered(&user, Rpc::UnmarkSeen), (36..100).collect::<Vec<_>>());
+    assert!(remembered(&user, Rpc::BatchMarkSeen).is_empty());
+    let other = Op::Take {
+        rules: Rules::default(),
+        query: Query::default(),
+        id: RequestId::new(Rpc::Take, "99", || 1),
+    };
+    assert_eq!(user.apply(other), Err(Refusal::ReusedRequestId));
 
     user.now = user.now.next();
-    assert!(remembered(&mut user, Rpc::Take).is_empty());
+    assert!(remembered(&user, Rpc::Take).is_empty());
     user.advance_to(START.plus(HOUR));
     assert!(user.base.is_empty());
 }

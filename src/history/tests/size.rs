@@ -3,22 +3,26 @@
 use super::*;
 
 /// Counted against the 3,000 marks of the window, though up to a slice more are stored.
-fn reference_bits_a_mark() -> f64 {
-    let mut rng = Rng::with_seed(1);
-    let mut user = User::new(1, reference());
-    user.read(&random_posts(&mut rng, 6_000), 60 * DAY, 1);
-    let sizes = (0..375).map(|_| {
-        user.read(&random_posts(&mut rng, 1), 30 * DAY / 3_000, 1);
-        user.stored_bytes()
-    });
-    8.0 * sizes.sum::<usize>() as f64 / 375.0 / 3_000.0
+/// Gives them for a record that has just been compacted, and for one that waits for that as it would.
+fn reference_bits_a_mark() -> [f64; 2] {
+    [true, false].map(|is_compacted| {
+        let mut rng = Rng::with_seed(1);
+        let mut user = User::new(1, reference());
+        user.read(&random_posts(&mut rng, 6_000), 60 * DAY, 1);
+        let sizes = (0..375).map(|_| {
+            user.read(&random_posts(&mut rng, 1), 30 * DAY / 3_000, 1);
+            user.apply(Op::Sweep { must_rewrite: is_compacted }).unwrap();
+            user.stored_bytes()
+        });
+        8.0 * sizes.sum::<usize>() as f64 / 375.0 / 3_000.0
+    })
 }
 
 #[test]
-fn the_reference_user_takes_at_most_29_bits_a_mark() {
-    let bits = reference_bits_a_mark();
-    println!("reference user: {bits:.1} bits a mark");
-    assert!(bits <= 29.0, "{bits}");
+fn the_reference_user_takes_at_most_29_bits_a_mark_and_a_tenth_more_between_folds() {
+    let [compacted, stored] = reference_bits_a_mark();
+    println!("reference user: {compacted:.1} bits a mark, and {stored:.1} between folds");
+    assert!(compacted <= 29.0 && stored <= 1.1 * 29.0, "{compacted}, {stored}");
 }
 
 #[test]
@@ -36,7 +40,7 @@ fn a_shuffled_backfill_ends_within_15_percent_of_that() {
     let bits = 8.0 * user.stored_bytes() as f64 / 3_000.0;
     println!("shuffled backfill: {bits:.1} bits a mark");
     assert_eq!(user.summary().marks(), 3_000);
-    assert!(bits <= 1.15 * reference_bits_a_mark(), "{bits}");
+    assert!(bits <= 1.15 * reference_bits_a_mark()[0], "{bits}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::layout::{self, Values};
 use super::patch::{Patch, Patches};
-use crate::store::{Cursor, Key, Position, ScanPage};
+use crate::store::{Key, ScanPage};
 
 const SCAN_PAGE: usize = 256;
 
@@ -55,14 +55,8 @@ impl Backlog {
     }
 
     /// A page of the records in `db`, as they will be once it has everything here.
-    pub fn scan(&self, db: &impl Values, from: Cursor) -> sled::Result<ScanPage> {
-        let first = match from.0 {
-            Position::After(key) => u128::from_be_bytes(key.0).checked_add(1),
-            _ => Some(0),
-        };
-        let Some(keys) = first.map(|first| Key(first.to_be_bytes())..=Key([u8::MAX; 16])) else {
-            return Ok(ScanPage::default());
-        };
+    pub fn scan(&self, db: &impl Values, cursor: &str) -> sled::Result<ScanPage> {
+        let keys = Key::parse(cursor).unwrap_or(Key([0; 16]))..=Key([u8::MAX; 16]);
         let newer = self.first(keys.clone(), SCAN_PAGE);
         let stored = layout::scan(db, keys, SCAN_PAGE)?.records;
         let mut all: BTreeMap<_, _> =
@@ -72,9 +66,10 @@ impl Backlog {
             if let Some(base) = base {
                 *found = (!base.is_empty()).then(|| layout::scanned(key, &base, base.len()));
             }
-            found.iter_mut().for_each(|found| found.has_entries |= !entries.is_empty());
+            found.iter_mut().for_each(|found| layout::add_entries(found, &entries));
         }
-        let next = all.keys().take(SCAN_PAGE).next_back().map(|&key| Cursor(Position::After(key)));
+        let next = all.keys().nth(SCAN_PAGE - 1).and_then(|last| u128::from_be_bytes(last.0).checked_add(1));
+        let next = next.map(|next| Key(next.to_be_bytes()).to_string()).unwrap_or_default();
         Ok(ScanPage { records: all.into_values().take(SCAN_PAGE).flatten().collect(), next })
     }
 

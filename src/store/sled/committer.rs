@@ -33,7 +33,7 @@ const ROUND_RECORDS: usize = 16_384;
 /// Dropping the sender tells the writer that the store has stopped.
 type Done = oneshot::Sender<()>;
 
-struct Job {
+struct Submission {
     /// `None` closes the store.
     patch: Option<(Key, Patch)>,
     done: Done,
@@ -41,7 +41,7 @@ struct Job {
 
 pub struct Committer {
     /// Unbounded here: the engine bounds the commits under way.
-    jobs: Sender<Job>,
+    submissions: Sender<Submission>,
     failure: Failure,
 }
 
@@ -52,7 +52,7 @@ impl Committer {
         backlog: &Arc<Backlog>,
         durability: Durability,
     ) -> Result<Self, StoreError> {
-        let (jobs, queue) = mpsc::channel();
+        let (submissions, queue) = mpsc::channel();
         let failure = Failure::new(directory.path());
         let worker = Worker {
             checkpointer: Checkpointer::start(directory.clone(), backlog.clone(), &failure)?,
@@ -67,7 +67,7 @@ impl Committer {
             is_closing: false,
         };
         failure.watch("committer", worker, Worker::run)?;
-        Ok(Self { jobs, failure })
+        Ok(Self { submissions, failure })
     }
 
     pub fn check(&self) -> Result<(), StoreError> {
@@ -84,7 +84,7 @@ impl Committer {
 
     async fn submit(&self, patch: Option<(Key, Patch)>) -> Result<(), StoreError> {
         let (done, finished) = oneshot::channel();
-        if self.jobs.send(Job { patch, done }).is_ok() && finished.await.is_ok() {
+        if self.submissions.send(Submission { patch, done }).is_ok() && finished.await.is_ok() {
             return Ok(());
         }
         self.check()?;
@@ -97,7 +97,7 @@ struct Worker {
     backlog: Arc<Backlog>,
     syncer: Syncer,
     delay: Duration,
-    queue: Receiver<Job>,
+    queue: Receiver<Submission>,
     waiting: Vec<Done>,
     runtime: Option<Handle>,
     /// Set while there are writes that have not been synced.
@@ -142,7 +142,7 @@ impl Worker {
         };
         self.is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
         let (now, mut next, mut records) = (Instant::now(), first.ok(), 0);
-        while let Some(Job { patch, done }) = next {
+        while let Some(Submission { patch, done }) = next {
             self.waiting.push(done);
             let Some((key, patch)) = patch else {
                 self.is_closing = true;

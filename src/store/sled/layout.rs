@@ -23,6 +23,9 @@ const LONG_BASE: u8 = 3;
 /// The longest base that is kept in its head.
 const SHORT_BYTES: usize = 1 << 10;
 
+/// How much of a longer one is.
+pub const HEAD_BYTES: usize = 32;
+
 /// sled's cache overlooks up to 16,384 pages, of about 16 values each, so values stay small.
 pub const PIECE_BYTES: usize = 4 << 10;
 
@@ -77,14 +80,14 @@ fn read_values(db: &impl Values, part: u8, key: Key) -> sled::Result<Vec<u8>> {
 }
 
 /// What a record's first value tells of its base.
-struct Head {
+struct BaseStart {
     hash: u64,
     len: usize,
     /// The base, or its start.
     start: Vec<u8>,
 }
 
-impl Head {
+impl BaseStart {
     fn of(base: &[u8]) -> Self {
         Self { hash: version_of(base, 0).base, len: base.len(), start: base.to_vec() }
     }
@@ -107,7 +110,7 @@ impl Head {
     }
 
     fn version(&self, entries: usize) -> Version {
-        Version { base: self.hash, latest: 0, entries: entries as u32 }
+        Version { base: self.hash, latest: 0, end: entries as u32 }
     }
 }
 
@@ -122,7 +125,7 @@ fn read_entries(db: &impl Values, key: Key, patch: Option<Patch>) -> sled::Resul
 /// The record as it will be after `patch`. One with a piece missing comes back short,
 /// for its checksum to expose.
 pub fn read(db: &impl Values, key: Key, patch: Option<Patch>, room: usize) -> sled::Result<Loaded> {
-    let Some(head) = Head::get(db, key, patch.as_ref())? else { return Ok(Loaded::Absent) };
+    let Some(head) = BaseStart::get(db, key, patch.as_ref())? else { return Ok(Loaded::Absent) };
     if head.len > room {
         return Ok(Loaded::TooLarge(head.len + head.len / 2));
     }
@@ -142,7 +145,7 @@ pub fn read(db: &impl Values, key: Key, patch: Option<Patch>, room: usize) -> sl
 }
 
 pub fn version(db: &impl Values, key: Key, patch: Option<Patch>) -> sled::Result<Version> {
-    let Some(head) = Head::get(db, key, patch.as_ref())? else { return Ok(Version::default()) };
+    let Some(head) = BaseStart::get(db, key, patch.as_ref())? else { return Ok(Version::default()) };
     Ok(head.version(read_entries(db, key, patch)?.len()))
 }
 
@@ -173,8 +176,8 @@ pub fn write(db: &Db, key: Key, Patch { base, kept, entries, .. }: &Patch) -> sl
     }
     let Some(base) = base else { return Ok(()) };
 
-    let (start, rest) = base.split_at(if base.len() <= SHORT_BYTES { base.len() } else { START_BYTES });
-    let rest: BTreeMap<_, _> = pieces(BASES, key, START_BYTES, rest).collect();
+    let (start, rest) = base.split_at(if base.len() <= SHORT_BYTES { base.len() } else { HEAD_BYTES });
+    let rest: BTreeMap<_, _> = pieces(BASES, key, HEAD_BYTES, rest).collect();
     match db.get(name(HEADS, key))?.as_deref() {
         Some([LONG_BASE, ..]) => remove_values(db, BASES, key, |name| rest.contains_key(name))?,
         Some(old) if old.len() >= FORMAT_1_PIECE_BYTES => {
@@ -206,7 +209,7 @@ pub fn scan(db: &impl Values, keys: RangeInclusive<Key>, count: usize) -> sled::
     let mut records = BTreeMap::new();
     let mut is_whole = walk(db, HEADS, keys, |key, name, value| {
         if name.len() == 17 {
-            let head = Head::read(db, key, value)?;
+            let head = BaseStart::read(db, key, value)?;
             records.insert(key, (scanned(key, &head.start, head.len), head.version(0)));
         }
         Ok(records.len() < count)
@@ -214,8 +217,8 @@ pub fn scan(db: &impl Values, keys: RangeInclusive<Key>, count: usize) -> sled::
     if let Some((&first, &last)) = records.keys().next().zip(records.keys().next_back()) {
         is_whole &= walk(db, ENTRIES, first..=last, |key, _, piece| {
             if let Some((scanned, version)) = records.get_mut(&key) {
-                scanned.has_entries = true;
-                version.entries = version.entries.saturating_add(piece.len() as u32);
+                add_entries(scanned, piece);
+                version.end = version.end.saturating_add(piece.len() as u32);
             }
             Ok(true)
         })?;
@@ -269,6 +272,17 @@ fn past_damage(db: &impl Values, part: u8, at: Key) -> Option<Key> {
     (good > at).then(|| key(good))
 }
 
-pub fn scanned(key: Key, start: &[u8], base_len: usize) -> Scanned {
-    Scanned { key, start: start[..start.len().min(START_BYTES)].to_vec(), base_len, has_entries: false }
+fn start(bytes: &[u8]) -> Vec<u8> {
+    bytes[..bytes.len().min(START_BYTES)].to_vec()
+}
+
+pub fn scanned(key: Key, base_start: &[u8], base_len: usize) -> Scanned {
+    Scanned { key, base_start: start(base_start), entry_start: None, len: base_len }
+}
+
+pub fn add_entries(scanned: &mut Scanned, entries: &[u8]) {
+    if !entries.is_empty() {
+        scanned.entry_start.get_or_insert_with(|| start(entries));
+        scanned.len += entries.len();
+    }
 }

@@ -25,7 +25,7 @@ use std::time::Duration;
 
 use tokio::sync::Semaphore;
 
-use super::{Change, Committed, Cursor, Expected, Key, Loaded, Losses, ScanPage, Store, StoreError, Version};
+use super::{Commit, Committed, Expected, Key, Loaded, Losses, ScanPage, Store, StoreError, Version};
 use backlog::Backlog;
 use committer::Committer;
 use directory::Directory;
@@ -34,6 +34,9 @@ pub use salvage::Salvage;
 
 /// Each takes one of the runtime's blocking threads, of which there are four a core.
 const READS_A_CORE: usize = 3;
+
+/// It is never synced, since a sweep that starts over loses nothing.
+const PROGRESS_FILE: &str = "sweep";
 
 /// When a write is answered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -95,7 +98,7 @@ impl Store for SledStore {
         &self,
         key: Key,
         expected: Option<Expected>,
-        change: Change,
+        commit: Commit,
     ) -> Result<Committed, StoreError> {
         let old = match expected {
             Some(expected) => expected.version,
@@ -106,20 +109,29 @@ impl Store for SledStore {
                 .await?
             }
         };
-        let (patch, version) = Patch::new(key, old, change);
+        let (patch, version) = Patch::new(key, old, commit);
         self.committer.commit(key, patch).await?;
         Ok(Committed::At(version))
     }
 
-    async fn scan(&self, from: Cursor) -> Result<ScanPage, StoreError> {
-        self.read(move |directory, backlog| backlog.scan(&directory.database.db, from)).await
+    async fn scan(&self, _: &str, cursor: &str) -> Result<ScanPage, StoreError> {
+        let cursor = cursor.to_owned();
+        self.read(move |directory, backlog| backlog.scan(&directory.database.db, &cursor)).await
     }
 
-    async fn check(&self, part: usize) -> Result<Option<Losses>, StoreError> {
-        self.read(move |directory, _| (part < sums::RANGES).then(|| directory.check(part)).transpose()).await
+    async fn check(&self, range: usize) -> Result<Option<Losses>, StoreError> {
+        self.read(move |directory, _| directory.check(range).map(Some)).await
     }
 
-    async fn claim_sweep(&self, _: Duration) -> Result<bool, StoreError> {
+    async fn sweep_progress(&self, _: &str) -> Result<Vec<u8>, StoreError> {
+        self.read(|directory, _| Ok(std::fs::read(directory.path().join(PROGRESS_FILE)).unwrap_or_default()))
+            .await
+    }
+
+    async fn claim_sweep(&self, _: &str, progress: Vec<u8>, _: Duration) -> Result<bool, StoreError> {
+        // A disk that is full must not stop the sweep.
+        self.read(move |directory, _| Ok(_ = std::fs::write(directory.path().join(PROGRESS_FILE), progress)))
+            .await?;
         Ok(true)
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 
 use super::sums;
-use crate::store::{Change, Key, Version};
+use crate::store::{Commit, Key, Version};
 
 /// Applying it twice is the same as once.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,23 +22,23 @@ pub struct Patch {
 
 /// A version names a record's content: its base by a hash, and its entries by their length.
 pub fn version_of(base: &[u8], entries: usize) -> Version {
-    Version { base: xxhash_rust::xxh3::xxh3_64(base), latest: 0, entries: entries as u32 }
+    Version { base: xxhash_rust::xxh3::xxh3_64(base), latest: 0, end: entries as u32 }
 }
 
 impl Patch {
-    /// The patch that makes `change` to a record at `old`, and the version it leads to.
-    pub fn new(key: Key, old: Version, change: Change) -> (Self, Version) {
-        let (base, kept, entries, new) = match change {
-            Change::Append { entry, .. } => {
-                let new = Version { entries: old.entries.saturating_add(entry.len() as u32), ..old };
-                (None, old.entries, entry, new)
+    /// The patch that applies `commit` to a record at `old`, and the version it leads to.
+    pub fn new(key: Key, old: Version, commit: Commit) -> (Self, Version) {
+        let (base, kept, entries, new) = match commit {
+            Commit::Append { entry, .. } => {
+                let new = Version { end: old.end.saturating_add(entry.len() as u32), ..old };
+                (None, old.end, entry, new)
             }
-            Change::Replace { base, .. } => {
+            Commit::Replace { base, .. } => {
                 let new = version_of(&base, 0);
                 // Without spare capacity, so that the backlog takes no more memory than the journal.
                 (Some(base.into_boxed_slice().into()), 0, Vec::new(), new)
             }
-            Change::Remove => (Some(Bytes::new()), 0, Vec::new(), Version::default()),
+            Commit::Remove => (Some(Bytes::new()), 0, Vec::new(), Version::default()),
         };
         let sum_change = sums::term(key, new).wrapping_sub(sums::term(key, old));
         (Self { base, kept, entries, sum_change }, new)

@@ -13,9 +13,7 @@ use super::ledger::{self, Found, Ledger};
 use super::raw::{Log, Pages};
 use super::sums::{self, Sums};
 use super::{journal, layout};
-use crate::store::{
-    Change, Committed, Cursor, Expected, Key, Loaded, Losses, ScanPage, Store, StoreError, Version,
-};
+use crate::store::{Commit, Committed, Expected, Key, Loaded, Losses, ScanPage, Store, StoreError, Version};
 
 pub struct Salvage {
     path: PathBuf,
@@ -116,22 +114,23 @@ impl Store for Salvage {
             .map_err(|error| of_read(&self.path, &error))
     }
 
-    async fn commit(&self, _: Key, _: Option<Expected>, _: Change) -> Result<Committed, StoreError> {
+    async fn commit(&self, _: Key, _: Option<Expected>, _: Commit) -> Result<Committed, StoreError> {
         Err(StoreError::Failed("a directory that is being salvaged takes no writes".to_owned()))
     }
 
-    async fn scan(&self, from: Cursor) -> Result<ScanPage, StoreError> {
-        self.backlog.scan(&self.pages, from).map_err(|error| of_read(&self.path, &error))
+    async fn scan(&self, _: &str, cursor: &str) -> Result<ScanPage, StoreError> {
+        self.backlog.scan(&self.pages, cursor).map_err(|error| of_read(&self.path, &error))
     }
 
-    async fn check(&self, part: usize) -> Result<Option<Losses>, StoreError> {
-        (part < sums::RANGES)
-            .then(|| self.losses(part))
-            .transpose()
-            .map_err(|error| of_read(&self.path, &error))
+    async fn check(&self, range: usize) -> Result<Option<Losses>, StoreError> {
+        self.losses(range).map(Some).map_err(|error| of_read(&self.path, &error))
     }
 
-    async fn claim_sweep(&self, _: Duration) -> Result<bool, StoreError> {
+    async fn sweep_progress(&self, _: &str) -> Result<Vec<u8>, StoreError> {
+        Ok(Vec::new())
+    }
+
+    async fn claim_sweep(&self, _: &str, _: Vec<u8>, _: Duration) -> Result<bool, StoreError> {
         Ok(false)
     }
 }

@@ -9,10 +9,10 @@ use std::ops::RangeInclusive;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::layout::Listing;
+pub use crate::store::part::RANGES;
 use crate::store::{Key, Losses, Version};
 
-const RANGE_BITS: u32 = 10;
-pub const RANGES: usize = 1 << RANGE_BITS;
+const RANGE_BITS: u32 = RANGES.ilog2();
 
 /// The low bits of a sum count its records.
 const COUNT_BITS: u32 = 24;
@@ -22,7 +22,7 @@ pub fn term(key: Key, version: Version) -> u64 {
     if version == Version::default() {
         return 0;
     }
-    let name = [&key.0[..], &version.base.to_le_bytes(), &version.entries.to_le_bytes()].concat();
+    let name = [&key.0[..], &version.base.to_le_bytes(), &version.end.to_le_bytes()].concat();
     xxh3_64(&name) << COUNT_BITS | 1
 }
 

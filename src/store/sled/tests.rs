@@ -4,23 +4,22 @@ use fastrand::Rng;
 use futures_util::FutureExt;
 
 use super::journal::Journal;
-use super::layout::PIECE_BYTES;
+use super::layout::{HEAD_BYTES, PIECE_BYTES};
 use super::patch::Patches;
 use super::*;
-use crate::store::START_BYTES;
 use crate::store::contract::{Model, filled, key};
 
 const AROUND_PIECES: [usize; 7] =
-    [1, 1_024, 1_025, PIECE_BYTES, START_BYTES + PIECE_BYTES, START_BYTES + PIECE_BYTES + 1, 200_000];
+    [1, 1_024, 1_025, PIECE_BYTES, HEAD_BYTES + PIECE_BYTES, HEAD_BYTES + PIECE_BYTES + 1, 200_000];
 
 /// A patch to a record at `version`, which moves on.
 fn any_patch(rng: &mut Rng, key: Key, version: &mut Version, lengths: &[usize]) -> Patch {
     let change = match rng.u8(..5) {
-        0 => Change::Remove,
+        0 => Commit::Remove,
         2.. if *version != Version::default() => {
-            Change::Append { entry: filled(rng, lengths), needed_for: Duration::ZERO }
+            Commit::Append { entry: filled(rng, lengths), needed_for: Duration::ZERO }
         }
-        _ => Change::Replace { base: filled(rng, lengths), needed_for: None },
+        _ => Commit::Replace { base: filled(rng, lengths), needed_for: None },
     };
     let patch;
     (patch, *version) = Patch::new(key, *version, change);
@@ -73,7 +72,7 @@ fn a_patch_that_a_crash_interrupted_anywhere_is_finished_by_applying_it_again() 
             assert!(contents() == after, "after {done} of {} steps", steps.len());
         }
     }
-    layout::write(&db, key(1), &Patch::new(key(1), version, Change::Remove).0).unwrap();
+    layout::write(&db, key(1), &Patch::new(key(1), version, Commit::Remove).0).unwrap();
     assert!(db.is_empty());
 }
 
@@ -113,7 +112,7 @@ fn what_an_earlier_round_left_in_a_file_is_not_read() {
     let mut journal = Journal::open(directory.path()).unwrap();
     for numbers in [1..=3, 4..=5, 6..=6] {
         for number in numbers {
-            journal.add(key(number as u16), &Patch::new(key(0), Version::default(), Change::Remove).0);
+            journal.add(key(number as u16), &Patch::new(key(0), Version::default(), Commit::Remove).0);
             journal.sync(number).unwrap();
         }
         journal.start_round();

@@ -1,11 +1,12 @@
 //! Where the data is: the deployment's URL, and the prefix of our keys.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::str::FromStr;
 
 use redis::{ConnectionAddr, ConnectionInfo, IntoConnectionInfo};
 
-use crate::store::Key;
+use crate::store::{Key, Part};
 
 /// A `--store` URL. It prints without its credentials.
 #[derive(Clone)]
@@ -107,8 +108,9 @@ impl KeyPrefix {
         format!("{}{key}", self.0)
     }
 
-    pub(super) fn sweep_lease(&self) -> String {
-        format!("{}sweep", self.0)
+    /// Its number chooses its slot, and so its shard.
+    pub(super) fn sweep(&self, number: u32) -> String {
+        format!("{}sweep-{number}", self.0)
     }
 
     /// A key that is never written. Its number chooses its slot.
@@ -117,13 +119,14 @@ impl KeyPrefix {
     }
 
     /// Has the exact length of our keys, so it matches none under a longer prefix.
-    pub(super) fn record_pattern(&self) -> String {
-        format!("{}{}", self.0, "[0-9a-f]".repeat(32))
+    pub(super) fn record_pattern(&self, part: Part) -> String {
+        let firsts: BTreeSet<_> = part.first_bytes().map(|byte| format!("{:x}", byte / 16)).collect();
+        format!("{}[{}]{}", self.0, String::from_iter(firsts), "[0-9a-f]".repeat(31))
     }
 
-    pub(super) fn parse_record(&self, name: &str) -> Option<Key> {
-        let hex = name.strip_prefix(&self.0)?;
-        Some(Key(u128::from_str_radix(hex, 16).ok()?.to_be_bytes()))
+    pub(super) fn parse_record(&self, name: &[u8]) -> Option<Key> {
+        let name = str::from_utf8(name).ok()?;
+        Key::parse(name.strip_prefix(&self.0)?).filter(|&key| self.record(key) == name)
     }
 }
 

@@ -3,6 +3,7 @@
 mod address;
 mod audit;
 mod link;
+mod list;
 mod nodes;
 mod scan;
 mod scripts;
@@ -17,9 +18,11 @@ use tokio::time::Instant;
 
 pub use address::{KeyPrefix, StoreUrl};
 pub use link::StoreTls;
-pub use scan::ScanPosition;
+pub use list::ListPosition;
 
-use super::{CONFLICT_ROOM, Change, Committed, Cursor, Expected, Key, Loaded, ScanPage, Shards};
+use super::{
+    CONFLICT_ROOM, Commit, Committed, Cursor, Expected, Key, KeyPage, Loaded, Part, ScanPage, Shards,
+};
 use super::{Store, StoreError, Version};
 use link::{Dialer, has_code};
 use nodes::{Nodes, slot_of};
@@ -171,17 +174,17 @@ impl Store for ValkeyStore {
         &self,
         key: Key,
         expected: Option<Expected>,
-        change: Change,
+        commit: Commit,
     ) -> Result<Committed, StoreError> {
         let (Expected { version: old, waited }, latest) = (expected.unwrap_or_default(), self.next_version());
-        let (kind, bytes, needed_for, version) = match &change {
-            Change::Append { entry, needed_for } => {
-                ("append", &entry[..], Some(*needed_for), Version { latest, entries: old.entries + 1, ..old })
+        let (kind, bytes, needed_for, version) = match &commit {
+            Commit::Append { entry, needed_for } => {
+                ("append", &entry[..], Some(*needed_for), Version { latest, end: old.end + 1, ..old })
             }
-            Change::Replace { base, needed_for } => {
-                ("replace", &base[..], *needed_for, Version { base: latest, latest, entries: 0 })
+            Commit::Replace { base, needed_for } => {
+                ("replace", &base[..], *needed_for, Version { base: latest, latest, end: 0 })
             }
-            Change::Remove => ("remove", &[][..], None, Version::default()),
+            Commit::Remove => ("remove", &[][..], None, Version::default()),
         };
         // Relative, so that the store's own clock does not matter.
         let ttl = needed_for.map(|time| (time + EXPIRY_MARGIN).as_millis().to_string()).unwrap_or_default();
@@ -203,8 +206,16 @@ impl Store for ValkeyStore {
         }
     }
 
-    async fn scan(&self, from: Cursor) -> Result<ScanPage, StoreError> {
-        self.scan_page(from).await.map_err(|error| self.failed(&error))
+    fn shards(&self) -> Vec<String> {
+        self.nodes.primaries().keys().map(ToString::to_string).collect()
+    }
+
+    async fn scan(&self, shard: &str, cursor: &str) -> Result<ScanPage, StoreError> {
+        self.scan_shard(shard, cursor).await.map_err(|error| self.failed(&error))
+    }
+
+    async fn list(&self, part: Part, from: Cursor) -> Result<KeyPage, StoreError> {
+        self.list_page(part, from).await.map_err(|error| self.failed(&error))
     }
 
     async fn probe(&self) -> Shards {
@@ -218,10 +229,15 @@ impl Store for ValkeyStore {
             .collect()
     }
 
-    async fn claim_sweep(&self, hold: Duration) -> Result<bool, StoreError> {
-        let (lease, arguments) =
-            (self.options.prefix.sweep_lease(), (hex(self.writer), hold.as_millis() as u64));
-        let reply = self.run(&scripts::CLAIM, &lease, &arguments, 0).await;
-        reply.map(|(is_ours,)| is_ours).map_err(|error| self.failed(&error))
+    async fn sweep_progress(&self, shard: &str) -> Result<Vec<u8>, StoreError> {
+        let read = async { self.run(&scripts::PROGRESS, &self.sweep_key(shard)?, &None::<u8>, 0).await };
+        let (value,): (Option<Vec<u8>>,) = read.await.map_err(|error| self.failed(&error))?;
+        Ok(value.unwrap_or_default().into_iter().skip(hex(self.writer).len()).collect())
+    }
+
+    async fn claim_sweep(&self, shard: &str, progress: Vec<u8>, hold: Duration) -> Result<bool, StoreError> {
+        let arguments = (hex(self.writer), hold.as_millis() as u64, progress);
+        let claim = async { self.run(&scripts::CLAIM, &self.sweep_key(shard)?, &arguments, 0).await };
+        claim.await.map(|(is_ours,)| is_ours).map_err(|error| self.failed(&error))
     }
 }

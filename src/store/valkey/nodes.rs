@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use super::address::Address;
 use super::link::{Dialer, Link, has_code};
 
-const SLOTS: u16 = 16_384;
+pub const SLOTS: u16 = 16_384;
 
 /// WAIT blocks its connection, so writes that wait have this many connections of their own.
 /// Kvrocks gets as many for everything else: it serves a connection on one thread, and only writes
@@ -48,7 +48,11 @@ impl Node {
     pub async fn ask<T: FromRedisValue>(&self, command: &Cmd, deadline: Instant) -> RedisResult<T> {
         let mut commands = redis::pipe();
         commands.add_command(command.clone());
-        self.links[0].send((&self.dialer, &self.address), &commands, deadline).await.map(|(reply,)| reply)
+        self.ask_all(&commands, deadline).await.map(|(reply,)| reply)
+    }
+
+    pub async fn ask_all<T: FromRedisValue>(&self, commands: &Pipeline, deadline: Instant) -> RedisResult<T> {
+        self.links[0].send((&self.dialer, &self.address), commands, deadline).await
     }
 
     /// An empty or null host is that of the node that names it.
@@ -104,6 +108,11 @@ impl Nodes {
     /// Each once, by address.
     pub fn primaries(&self) -> BTreeMap<Address, Arc<Node>> {
         self.slots.read().iter().map(|(_, node)| (node.address.clone(), node.clone())).collect()
+    }
+
+    /// By how its address displays.
+    pub fn primary_named(&self, name: &str) -> RedisResult<Arc<Node>> {
+        self.primaries().into_values().find(|node| node.address.to_string() == name).ok_or_else(no_primary)
     }
 
     pub fn primary_of(&self, slot: u16) -> Option<Arc<Node>> {

@@ -1,82 +1,55 @@
-//! Listing every record, one primary after another.
-
-use std::hash::{DefaultHasher, Hash, Hasher};
+//! Going through one shard's records, for the sweep.
 
 use futures_util::future::try_join_all;
-use redis::{InfoDict, RedisResult};
+use redis::RedisResult;
 
-use super::address::Address;
-use super::link::has_code;
-use super::{ValkeyStore, scripts};
-use crate::store::{Cursor, Position, START_BYTES, ScanPage, Scanned};
+use super::nodes::{Node, slot_of};
+use super::{PROBE_KEYS, ValkeyStore, scripts};
+use crate::store::{Part, ScanPage, Scanned};
 
-#[derive(Clone, Debug)]
-pub struct ScanPosition {
-    /// The primaries left. The last is being scanned.
-    nodes: Vec<Address>,
-    cursor: String,
-    layout: u64,
-}
-
-const START: &str = "0";
-
-fn moved() -> redis::RedisError {
-    std::io::Error::other("slots moved or a primary changed during the scan; try again once that is over")
-        .into()
-}
+pub const KEYS_A_PAGE: usize = 256;
 
 impl ValkeyStore {
-    /// The primaries, with a fingerprint of which process has which slots. A scan during
-    /// which that changes may have missed keys that went to a node it had already passed.
-    async fn layout(&self) -> RedisResult<(Vec<Address>, u64)> {
-        self.nodes.refresh(self.deadline()).await?;
-        let (primaries, mut hasher) = (self.nodes.primaries(), DefaultHasher::new());
-        for (address, node) in &primaries {
-            address.hash(&mut hasher);
-            match node.ask::<InfoDict>(redis::cmd("INFO").arg("server"), self.deadline()).await {
-                Err(error) if has_code(&error, "NOPERM") => {}
-                info => info?.get::<String>("run_id").hash(&mut hasher),
-            }
-            if self.nodes.is_cluster() {
-                // A line is: id, address, flags, primary, ping, pong, epoch, link, slots.
-                // A node lists its moving slots, in brackets, on its own line only.
-                let lines: String = node.ask(redis::cmd("CLUSTER").arg("NODES"), self.deadline()).await?;
-                let own = lines.lines().find(|line| line.contains("myself")).unwrap_or_default();
-                if own.contains('[') {
-                    return Err(moved());
-                }
-                own.split(' ').skip(6).for_each(|field| field.hash(&mut hasher));
-            }
+    /// One SCAN. Gives the next cursor, which is empty at the end, and names that may include others' keys.
+    pub(super) async fn scan_names(
+        &self,
+        node: &Node,
+        part: Part,
+        (cursor, count): (&str, usize),
+    ) -> RedisResult<(String, Vec<Vec<u8>>)> {
+        let mut command = redis::cmd("SCAN");
+        command.arg(if cursor.is_empty() { "0" } else { cursor }).arg("COUNT").arg(count);
+        // With a pattern, a Kvrocks cluster ends a page after a few slots, at a key that it does not name.
+        if !self.nodes.is_kvrocks {
+            command.arg("MATCH").arg(self.options.prefix.record_pattern(part));
         }
-        Ok((primaries.into_keys().collect(), hasher.finish()))
+        let (next, names): (String, _) = node.ask(&command, self.deadline()).await?;
+        Ok((if next == "0" { String::new() } else { next }, names))
     }
 
-    pub(super) async fn scan_page(&self, from: Cursor) -> RedisResult<ScanPage> {
-        let mut at = if let Position::Valkey(position) = from.0 {
-            position
-        } else {
-            self.layout().await.map(|(nodes, layout)| ScanPosition { nodes, layout, cursor: START.into() })?
-        };
-        let Some(address) = at.nodes.last().cloned() else {
-            return if self.layout().await?.1 == at.layout { Ok(ScanPage::default()) } else { Err(moved()) };
-        };
-
-        let (prefix, mut command) = (&self.options.prefix, redis::cmd("SCAN"));
-        command.arg(&at.cursor).arg("MATCH").arg(prefix.record_pattern()).arg("COUNT").arg(256);
-        let names: Vec<String>;
-        (at.cursor, names) = self.nodes.at(address).ask(&command, self.deadline()).await?;
-        if at.cursor == START {
-            at.nodes.pop();
-        }
-        let keys = names.iter().filter_map(|name| Some((prefix.parse_record(name)?, name)));
-        let records = try_join_all(keys.map(|(key, name)| async move {
-            let ((start, base_len, has_entries),) =
-                match self.run(&scripts::OUTLINE, name, &START_BYTES, 0).await {
-                    Err(error) if has_code(&error, "WRONGTYPE") => Default::default(),
+    pub(super) async fn scan_shard(&self, shard: &str, cursor: &str) -> RedisResult<ScanPage> {
+        let node = self.nodes.primary_named(shard)?;
+        let (next, names) = self.scan_names(&node, Part::WHOLE, (cursor, KEYS_A_PAGE)).await?;
+        let outline = async |key| {
+            let name = self.options.prefix.record(key);
+            let ((base_start, len, entry_start),) =
+                match self.run(&scripts::OUTLINE, &name, &None::<u8>, 0).await {
+                    // The fault is this key's alone, and whoever reads the record learns what it is.
+                    Err(error) if !error.is_io_error() => Default::default(),
                     outline => outline?,
                 };
-            RedisResult::Ok(Scanned { key, start, base_len, has_entries })
-        }));
-        Ok(ScanPage { records: records.await?, next: Some(Cursor(Position::Valkey(at))) })
+            RedisResult::Ok(Scanned { key, base_start, entry_start, len })
+        };
+        let keys = names.iter().filter_map(|name| self.options.prefix.parse_record(name));
+        Ok(ScanPage { records: try_join_all(keys.map(outline)).await?, next })
+    }
+
+    /// The key with the progress of `shard`'s sweep. It is on that shard, so no other can hold it up.
+    pub(super) fn sweep_key(&self, shard: &str) -> RedisResult<String> {
+        let address = &self.nodes.primary_named(shard)?.address;
+        let is_there =
+            |key: &String| self.nodes.primary_of(slot_of(key)).is_some_and(|node| node.address == *address);
+        let key = (0..PROBE_KEYS).map(|number| self.options.prefix.sweep(number)).find(is_there);
+        key.ok_or_else(|| std::io::Error::other("the shard has lost its slots").into())
     }
 }

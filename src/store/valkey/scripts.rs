@@ -23,32 +23,23 @@ pub static LOAD: LazyLock<Script> =
 pub static COMMIT: LazyLock<Script> =
     LazyLock::new(|| script(concat!(include_str!("lua/load.lua"), include_str!("lua/commit.lua"))));
 
-/// Key: the record. Argument: how many bytes of its base to give. Returns those, the base's
-/// length, and 1 if the hash has more than a base alone does, emptied entries apart.
-pub static OUTLINE: LazyLock<Script> = LazyLock::new(|| {
-    script(
-        r"
-local at = redis.call('HMGET', KEYS[1], 'hot', 'n')
-local base, has_more = at[1] or '', at[2] ~= '0'
-if not has_more and redis.call('HLEN', KEYS[1]) > 5 then
-  local filled = 0
-  for _, value in ipairs(redis.call('HVALS', KEYS[1])) do filled = filled + math.min(#value, 1) end
-  has_more = filled > 5
-end
-return {base:sub(1, ARGV[1]), #base, has_more and 1 or 0}",
-    )
-});
+pub static OUTLINE: LazyLock<Script> = LazyLock::new(|| script(include_str!("lua/outline.lua")));
 
-/// Key: the lease. Arguments: the claimant, and milliseconds to hold it.
-/// Returns 1, or 0 if another has it.
+/// Key: a shard's sweep. Returns its value, which is the last claimant and then the progress.
+pub static PROGRESS: LazyLock<Script> = LazyLock::new(|| script("return redis.call('GET', KEYS[1])"));
+
+/// Key: a shard's sweep. Arguments: the claimant, milliseconds to hold it, and the progress.
+/// Returns 1, or 0 if another has it. The key is kept 30 days past the claim, so its time to
+/// live tells whether that still holds, by the store's own clock.
 pub static CLAIM: LazyLock<Script> = LazyLock::new(|| {
     script(
         r"
-local holder = redis.call('GET', KEYS[1])
-if holder and holder ~= ARGV[1] then return 0 end
--- Deleting first lets the sweep, which frees memory, start past maxmemory.
-redis.call('DEL', KEYS[1])
-redis.call('SET', KEYS[1], ARGV[1], 'PX', ARGV[2])
+local key, kept = KEYS[1], 30 * 86400000
+local value = redis.call('GET', key)
+if value and value:sub(1, #ARGV[1]) ~= ARGV[1] and redis.call('PTTL', key) > kept then return 0 end
+-- A first write that cannot grow anything lets the sweep, which frees memory, go on past maxmemory.
+redis.call('PERSIST', key)
+redis.call('SET', key, ARGV[1] .. ARGV[3], 'PX', string.format('%.0f', kept + ARGV[2]))
 return 1",
     )
 });
@@ -80,7 +71,7 @@ pub fn hex(version: u64) -> String {
 
 /// A version as the scripts take it. Without one, it equals no record's.
 pub fn arguments(version: Option<Version>) -> (String, String, u32) {
-    version.map(|version| (hex(version.latest), hex(version.base), version.entries)).unwrap_or_default()
+    version.map(|version| (hex(version.latest), hex(version.base), version.end)).unwrap_or_default()
 }
 
 /// Only what we would write back compares equal in a script.
@@ -92,7 +83,7 @@ fn parse(digits: &[u8]) -> Option<u64> {
 pub fn loaded(mut reply: Vec<Value>) -> Result<Loaded, StoreError> {
     use Value::{BulkString as Bytes, Int};
     let version = |v: &[u8], cv: &[u8], n: i64| {
-        let version = || Some(Version { base: parse(cv)?, latest: parse(v)?, entries: n.try_into().ok()? });
+        let version = || Some(Version { base: parse(cv)?, latest: parse(v)?, end: n.try_into().ok()? });
         version().ok_or(StoreError::Foreign)
     };
     let take = std::mem::take;

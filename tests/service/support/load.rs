@@ -19,7 +19,7 @@ struct Shared {
     answered: Mutex<Answered>,
 }
 
-/// For servers with the namespaces `default` and `shown`, in which every mark counts.
+/// For servers with the tests' namespaces.
 #[derive(Default)]
 pub struct Load {
     shared: Arc<Shared>,
@@ -41,6 +41,26 @@ impl Shared {
             client.send(event.clone()).await?;
             client.rpc().forget_user(ForgetUserRequest { user_id: user }).await?;
             self.answered.lock().unwrap().erased.push(event);
+        } else if number % 13 == 1 {
+            let request = take(&user, &numbered(first..first + 9), 3, &format!("take-{number}"));
+            let page = client.take(request).await?.post_ids;
+            self.answered.lock().unwrap().held.entry(user).or_default().extend(page);
+        } else if number % 17 == 2 {
+            let posts = numbered(first..first + 2);
+            client.send(mark(&user, "capped", &posts)).await?;
+            let unmark = UnmarkSeenRequest {
+                namespaces: ids("capped"),
+                post_ids: posts.clone(),
+                ..Default::default()
+            };
+            client.rpc().unmark_seen(UnmarkSeenRequest { user_id: user.clone(), ..unmark }).await?;
+            self.answered.lock().unwrap().undone.entry((user, "capped")).or_default().extend(posts);
+        } else if number % 89 == 4 {
+            let posts = numbered(first..first + 2);
+            client.send(mark(&user, "pushes", &posts)).await?;
+            let clearing = ClearNamespaceRequest { namespace: "pushes".into(), ..Default::default() };
+            client.rpc().clear_namespace(ClearNamespaceRequest { user_id: user.clone(), ..clearing }).await?;
+            self.answered.lock().unwrap().undone.entry((user, "pushes")).or_default().extend(posts);
         } else {
             // Now and then a large call, so that users seal and fold.
             let posts = first..first + if number.is_multiple_of(11) { 100 } else { 3 };
@@ -52,7 +72,7 @@ impl Shared {
 }
 
 impl Load {
-    /// Marks, counts and erases through each of `clients`, until [`Self::stop`].
+    /// Marks, counts, takes, unmarks, clears and erases through each of `clients`, until [`Self::stop`].
     pub fn start(&mut self, clients: &[Client]) {
         self.shared.is_stopping.store(false, Relaxed);
         for client in clients.iter().cycle().take(WRITERS) {
@@ -97,6 +117,9 @@ pub struct Answered {
     marks: HashMap<String, Vec<u64>>,
     /// By user and post, the impressions that were answered, and those that were sent.
     counts: HashMap<(String, String), (u32, u32)>,
+    held: HashMap<String, Vec<String>>,
+    /// By user and exact namespace, the posts that were marked, then unmarked or cleared.
+    undone: HashMap<(String, &'static str), Vec<String>>,
     /// Events whose users were then erased.
     erased: Vec<MarkSeenRequest>,
 }
@@ -112,6 +135,12 @@ impl Answered {
         for ((user, post), &(answered, sent)) in &self.counts {
             let counted = client.impressions(user, post).await;
             assert!((answered..=sent).contains(&counted), "{user} has {counted} of {answered} to {sent}");
+        }
+        for (user, posts) in &self.held {
+            assert_eq!(client.unseen(user, "served", posts).await, [""; 0], "{user} lost a page");
+        }
+        for ((user, namespace), posts) in &self.undone {
+            assert_eq!(client.check(user, namespace, posts).await.unwrap(), [], "{user} lost an undo");
         }
         for event in &self.erased {
             assert_eq!(client.unseen(&event.user_id, "", &event.post_ids).await, event.post_ids);

@@ -151,6 +151,23 @@ impl Cluster {
         eventually("the replicas follow", async || members[2..].iter().all(is_linked)).await;
     }
 
+    /// Copies `slot` to a third primary, and leaves the layout as it was.
+    pub async fn migrate_to_a_new_kvrocks(&mut self, slot: u16) {
+        let id = |number: usize| format!("{number:040}");
+        self.0.push(Node::kvrocks(&["--cluster-enabled", "yes"]).await);
+        self.0[2].run::<()>(&["CLUSTERX", "SETNODEID", &id(2)]);
+        let line = |(number, slots): (usize, _)| {
+            format!("{} 127.0.0.1 {} master - {slots}", id(number), self.0[number].port)
+        };
+        let lines: Vec<_> = ["0-8191", "8192-16383", ""].into_iter().enumerate().map(line).collect();
+        self.0.iter().for_each(|node| node.run(&["CLUSTERX", "SETNODES", lines.join("\n").trim_end(), "2"]));
+        let source = &self.0[usize::from(slot / 8_192)];
+        source.run::<()>(&["CLUSTERX", "MIGRATE", &slot.to_string(), &id(2)]);
+        let is_done =
+            async || source.run::<String>(&["CLUSTER", "INFO"]).contains("migrating_state: success");
+        eventually("the slot has been copied", is_done).await;
+    }
+
     pub fn url(&self) -> String {
         let hosts: Vec<_> = self.0.iter().map(|node| format!("127.0.0.1:{}", node.port)).collect();
         format!("redis+cluster://{}", hosts.join(","))

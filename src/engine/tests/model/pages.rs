@@ -52,7 +52,7 @@ impl Model {
             .collect();
         quotas.truncate(self.rng.usize(..2) * 3);
         // Check tells no time that is ahead of the clock.
-        let look_back = (self.rng.u8(..3) == 0 && !self.has_stepped_back).then(|| self.rng.u32(1..48) * HOUR);
+        let look_back = (self.rng.u8(..3) == 0 && !self.is_ahead(user)).then(|| self.rng.u32(1..48) * HOUR);
         let limit = self.rng.usize(1..30);
         let (shown_cap, quota_cap) = (self.any_cap(), self.any_cap());
         let mut query = Query {
@@ -73,7 +73,8 @@ impl Model {
             .filter(|&name| name != "caps")
             .collect();
         let (mut hidden, mut banned, mut last_seen) = (HashSet::new(), HashSet::new(), HashMap::new());
-        for Hit { index, namespace, sighting } in self.rig.check(USERS[user], &names, &posts(0..range)).await
+        for Hit { index, namespace, sighting, .. } in
+            self.rig.check(USERS[user], &names, &posts(0..range)).await
         {
             let (post, time) = (index as u32, sighting.last_seen_before);
             if &*namespace != "default" || look_back.is_none_or(|span| time > now.minus(span)) {
@@ -151,7 +152,7 @@ impl Model {
         let mut in_turn: Vec<_> =
             all.clone().filter(|&index| is_in(&hidden, index) && !is_in(&banned, index)).collect();
         in_turn.sort_by_key(|&index| family(index).filter_map(|id| last_seen.get(&id)).max());
-        if self.has_stepped_back {
+        if self.is_ahead(user) {
             in_turn
                 .sort_by_key(|index| refills.iter().position(|refill| refill == index).unwrap_or(usize::MAX));
         }

@@ -12,19 +12,23 @@ pub struct Seen {
     namespace: Arc<str>,
     post: u32,
     time: Time,
+    written: Time,
     window: Duration,
     slice: Duration,
     is_exact: bool,
     may_be_sealed: bool,
     /// The contract allows it to be there or not.
     is_doubtful: bool,
+    /// How much later than `time` it may have been dated.
+    slack: Duration,
 }
 
 impl Seen {
     /// Whether it may stay after an unmark at `at`: a filter that spans that time goes on hiding.
     fn outlives_unmark(&mut self, at: Time) -> bool {
         self.is_doubtful |= self.time <= at;
-        self.time > at || (self.may_be_sealed && self.time.plus(self.slice) > at)
+        let latest = self.time.plus(self.slack);
+        latest > at || (self.may_be_sealed && latest.plus(self.slice) > at)
     }
 }
 
@@ -37,6 +41,7 @@ pub struct Bounds {
     pub surely_seen: Option<Time>,
     pub perhaps_seen: Option<Time>,
     pub may_be_sealed: bool,
+    pub is_roughly_dated: bool,
 }
 
 /// The date of an erasure, a clearing or an unmark, which is known only within these bounds
@@ -59,12 +64,23 @@ pub struct Truth {
     erased: Date,
     cleared: HashMap<Arc<str>, Date>,
     unmarked: HashMap<(Arc<str>, u32), Date>,
-    /// The latest `seen_at` that was accepted.
-    pub ahead: Option<Time>,
+    /// By namespace, the latest `seen_at` or `unmarked_at` that was accepted.
+    pub latest_times: HashMap<Arc<str>, Time>,
+    /// A mark after an unmark from a fast clock is dated after that, and so is a page after such a mark.
+    marks_ahead_until: Option<Time>,
     pub has_merged: bool,
 }
 
 impl Truth {
+    pub fn accept_time(&mut self, namespace: &Arc<str>, time: Option<Time>) {
+        let latest = self.latest_times.entry(namespace.clone()).or_insert(Time::MIN);
+        *latest = time.map_or(*latest, |time| time.max(*latest));
+    }
+
+    pub fn has_marks_ahead_of(&self, now: Time) -> bool {
+        self.marks_ahead_until >= Some(now)
+    }
+
     pub fn barrier(&self, namespace: &str) -> Date {
         let mut date = self.cleared.get(namespace).copied().unwrap_or_default();
         date.raise(self.erased);
@@ -80,10 +96,11 @@ impl Truth {
                 (bounds.fewest, bounds.surely_seen) =
                     (bounds.fewest + 1, bounds.surely_seen.max(Some(seen.time)));
             }
-            if now < end.plus(seen.slice) {
+            if now < end.plus(seen.slice + seen.slack) {
                 (bounds.most, bounds.perhaps_seen) =
                     (bounds.most + 1, bounds.perhaps_seen.max(Some(seen.time)));
                 bounds.may_be_sealed |= seen.may_be_sealed;
+                bounds.is_roughly_dated |= !seen.slack.is_zero();
             }
         }
         all
@@ -106,14 +123,32 @@ impl Truth {
             earlier.entry(seen.post).or_default().push(seen.clone());
         }
         let window = namespace.window.duration();
-        for (post, time) in posts {
+        // Only pages are dated after other posts' marks.
+        let is_dragged = self.has_marks_ahead_of(now) && &*namespace.name == "served" && seen_at.is_none();
+        for (post, mut time) in posts {
             let unmarked = self.unmarked.get(&(namespace.name.clone(), post)).copied().unwrap_or_default();
-            let is_near = |seen: &&Seen| {
-                Some(seen.time.since(time).max(time.since(seen.time))) < namespace.min_impression_gap
-            };
+            let (mut slack, is_after_unmark) =
+                (Duration::ZERO, seen_at.is_none() || seen_at > unmarked.perhaps);
+            match unmarked.perhaps.filter(|&at| at >= time) {
+                Some(at) if unmarked.surely == Some(at) => time = at.next(),
+                Some(at) => slack = at.next().since(time),
+                None => {}
+            }
+            if is_dragged {
+                slack = MAX_SKEW + 2 * SECOND;
+            }
+            if time.plus(slack) > now.plus(Duration::from_millis(1)) {
+                self.marks_ahead_until = self.marks_ahead_until.max(Some(time.plus(slack + SECOND)));
+            }
+            let distance = |seen: &Seen| seen.time.since(time).max(time.since(seen.time));
+            let gap = namespace.min_impression_gap.unwrap_or_default();
+            let is_near = |seen: &&Seen| distance(seen) < gap + seen.slack + slack;
             let near = || earlier.get(&post).into_iter().flatten().filter(is_near);
             let is_listed = |seen: &Seen| {
-                !seen.is_doubtful && !seen.may_be_sealed && now <= seen.time.plus(seen.window.min(window))
+                distance(seen) + seen.slack + slack < gap
+                    && !seen.is_doubtful
+                    && !seen.may_be_sealed
+                    && now <= seen.time.plus(seen.window.min(window))
             };
             if near().any(is_listed) || (seen_at.is_some() && seen_at <= unmarked.surely) {
                 continue;
@@ -123,20 +158,26 @@ impl Truth {
                 namespace: namespace.name.clone(),
                 post,
                 time,
+                written: now,
                 window,
-                slice: window / namespace.slices.into(),
+                slice: window / u32::from(namespace.slices),
                 is_exact: namespace.exact,
                 may_be_sealed: false,
-                is_doubtful: near().next().is_some() || Some(seen_at.unwrap_or(time)) <= unmarked.perhaps,
+                is_doubtful: near().next().is_some() || !is_after_unmark,
+                slack,
             });
         }
         if self.seen.iter().filter(|seen| seen.namespace == namespace.name).count() >= 4_096 {
-            self.may_have_sealed();
+            self.seen.iter_mut().for_each(|seen| seen.may_be_sealed |= !seen.is_exact);
         }
     }
 
-    pub fn may_have_sealed(&mut self) {
-        self.seen.iter_mut().for_each(|seen| seen.may_be_sealed |= !seen.is_exact);
+    /// Any write or sweep can seal a slice that has ended.
+    pub fn may_have_sealed_by(&mut self, now: Time) {
+        for seen in self.seen.iter_mut().filter(|seen| !seen.is_exact) {
+            let slice = |time: Time| time.0 / seen.slice.as_micros() as i64;
+            seen.may_be_sealed |= slice(seen.time) < slice(now) && seen.written.plus(HOUR) <= now;
+        }
     }
 
     /// Without `at` it cancels every mark so far, and is dated `date`.
@@ -172,14 +213,19 @@ impl Truth {
                 self.unmarked.get(&(seen.namespace.clone(), seen.post)).copied().unwrap_or_default();
             let (barrier, spread) =
                 (self.barrier(&seen.namespace), if seen.may_be_sealed { seen.slice } else { Duration::ZERO });
-            // A filter that began before the barrier is left out whole.
-            seen.is_doubtful |=
-                Some(seen.time.minus(spread)) <= barrier.perhaps || Some(seen.time) <= unmarked.perhaps;
-            if Some(seen.time) > barrier.surely && unmarked.surely.is_none_or(|at| seen.outlives_unmark(at)) {
+            // A filter that began before an erasure is left out whole, and one that spans a clearing is kept.
+            seen.is_doubtful |= Some(seen.time.minus(spread)) <= self.erased.perhaps
+                || Some(seen.time) <= barrier.perhaps.max(unmarked.perhaps);
+            let latest = Some(seen.time.plus(seen.slack));
+            let may_stay =
+                latest > self.erased.surely && latest.map(|time| time.plus(spread)) > barrier.surely;
+            if may_stay && unmarked.surely.is_none_or(|at| seen.outlives_unmark(at)) {
                 self.seen.push(seen);
             }
         }
-        (self.ahead, self.has_merged) = (self.ahead.max(source.ahead), true);
+        source.latest_times.iter().for_each(|(namespace, &time)| self.accept_time(namespace, Some(time)));
+        self.marks_ahead_until = self.marks_ahead_until.max(source.marks_ahead_until);
+        self.has_merged = true;
     }
 
     /// What has been past its time may be gone, even if the clock steps back.

@@ -15,12 +15,13 @@ local at = redis.call('HMGET', key, 'v', 'cv', 'n', 'r')
 local v, turn = at[1], at[4]
 
 -- Marks extend the time to live by a little each, which the slack spares most of them.
+local slack = is_kvrocks and math.max(10000, math.floor(math.min((ttl or 0) / 16, 3600000))) or 10000
 local function extend()
   local left = redis.call('PTTL', key)
   if ttl and left >= 0 and left < ttl then
     -- Past maxmemory only a script's first write is refused, so that must be one that could grow.
     redis.call('HSETNX', key, 'v', version)
-    redis.call('PEXPIRE', key, ttl + 10000)
+    redis.call('PEXPIRE', key, ttl + slack)
   end
 end
 
@@ -29,21 +30,27 @@ local function in_bulk(command, list)
   for from = 1, #list, 1000 do redis.call(command, key, unpack(list, from, math.min(from + 999, #list))) end
 end
 
--- On Kvrocks old entries are emptied. It compacts any file whose keys are over 30% deletions down
--- to its last level, so deleting them would rewrite the whole database at each flush.
-local function tidy()
-  local deleted, emptied = {}, {}
-  for _, field in ipairs(redis.call('HKEYS', key)) do
-    local is_entry = field:match('^e%d+$')
-    if is_entry and is_kvrocks then
-      emptied[#emptied + 1], emptied[#emptied + 2] = field, ''
-    elseif is_entry or field == 'cold' or field == 'r' then
-      deleted[#deleted + 1] = field
+-- The fields that a new base leaves without a meaning. Behind an outline, those are just the
+-- entries that `n` counts. Otherwise a crash, or format 1, may have left others.
+local function stale_fields(writers, count)
+  local fields = {}
+  if writers:sub(1, 1) == '~' then
+    for number = 1, count do fields[number] = 'e' .. number end
+  elseif v then
+    for _, field in ipairs(redis.call('HKEYS', key)) do
+      if field:match('^e%d+$') or field == 'cold' then fields[#fields + 1] = field end
     end
   end
-  in_bulk('HDEL', deleted)
+  return fields
+end
+
+-- On Kvrocks old entries are emptied. It compacts any file whose keys are over 30% deletions down
+-- to its last level, so deleting them would rewrite the whole database at each flush.
+local function drop(fields)
+  local emptied = {}
+  if not is_kvrocks then return in_bulk('HDEL', fields) end
+  for _, field in ipairs(fields) do emptied[#emptied + 1], emptied[#emptied + 2] = field, '' end
   in_bulk('HSET', emptied)
-  if ttl then redis.call('PEXPIRE', key, ttl) else redis.call('PERSIST', key) end
 end
 
 if expected ~= (v or '0000000000000000') then
@@ -55,7 +62,7 @@ if expected ~= (v or '0000000000000000') then
   if is_resend then
     -- A WAIT on this connection needs a write to wait for.
     redis.call('HSET', key, 'v', v)
-    if v == version and kind == 'replace' then tidy() else extend() end
+    extend()
     return {6}
   end
   if expected ~= '' then
@@ -80,10 +87,12 @@ else
   local writers, met = {version}, {[writer] = true}
   local function keep(older)
     local name = older:sub(1, 6)
-    if #older == 16 and #writers < 32 and not met[name] then met[name], writers[#writers + 1] = true, older end
+    if #older == 16 and name:match('^%x') and #writers < 32 and not met[name] then
+      met[name], writers[#writers + 1] = true, older
+    end
   end
-  local size = redis.call('HSTRLEN', key, 'hot') + redis.call('HSTRLEN', key, 'cold')
-  for number = tonumber(at[3]) or 0, 1, -1 do
+  local count, size = tonumber(at[3]) or 0, 0
+  for number = count, 1, -1 do
     local entry = redis.call('HGET', key, 'e' .. number)
     if not entry then break end
     size = size + #entry
@@ -91,11 +100,35 @@ else
   end
   local older = redis.call('HGET', key, 'w') or ''
   for from = 1, #older, 16 do keep(older:sub(from, from + 15)) end
+  local stale = stale_fields(older, count)
 
-  -- A first write that cannot grow anything lets one that frees memory through, past maxmemory.
-  if #bytes <= size then redis.call('HDEL', key, '') end
+  -- An outline spares the sweep the base. It has the shape of two versions, and any earlier
+  -- release puts its own version before it, so it is never taken for that of another base.
+  local w = table.concat(writers)
+  local has_outline = #bytes > 1024 or (is_kvrocks and #bytes >= 15)
+  local outlined = has_outline and string.format('~%015d!', #bytes) .. bytes:sub(1, 15) .. w or w
+  local fields = {'v', version, 'cv', version, 'n', 0, 'hot', bytes, 'w', outlined}
+  if is_kvrocks and #stale <= 1000 then
+    -- Each write is a sync there, so the commit empties them too.
+    for _, field in ipairs(stale) do fields[#fields + 1], fields[#fields + 2] = field, '' end
+    stale = {}
+  elseif is_kvrocks then
+    -- An outline says that nothing is left over, which is not so yet.
+    fields[10] = w
+  elseif #bytes <= size + redis.call('HSTRLEN', key, 'hot') + redis.call('HSTRLEN', key, 'cold') then
+    -- A first write that cannot grow anything lets one that frees memory through, past maxmemory.
+    redis.call('HDEL', key, '')
+  end
   extend()
-  redis.call('HSET', key, 'v', version, 'cv', version, 'n', 0, 'w', table.concat(writers), 'hot', bytes)
-  tidy()
+  redis.call('HSET', key, unpack(fields))
+  drop(stale)
+  if fields[10] ~= outlined then redis.call('HSET', key, 'w', outlined) end
+  if turn then redis.call('HDEL', key, 'r') end
+  local left = redis.call('PTTL', key)
+  if not ttl then
+    redis.call('PERSIST', key)
+  elseif left < 0 or left > ttl + 2 * slack then
+    redis.call('PEXPIRE', key, ttl + (is_kvrocks and slack or 0))
+  end
 end
 return {6}

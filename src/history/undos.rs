@@ -1,9 +1,14 @@
-//! What a user has undone, remembered so that nothing comes back by being sent again.
+//! What a user has undos, remembered so that nothing comes back by being sent again.
 
 use std::sync::Arc;
 
 use super::list::{List, Listed};
 use super::{Time, Window};
+
+/// Before a namespace's name, it names a list with that namespace's latest time from the future.
+/// Format 2 has only one such time for a user, but every version keeps the unmarks of a namespace
+/// that it does not know, and no config allows a control character in a name.
+pub(super) const FUTURE_TIMES: &str = "\0future ";
 
 /// The unmarks in one namespace.
 #[derive(Clone, Debug, PartialEq)]
@@ -15,21 +20,24 @@ pub(super) struct Unmarks {
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct Undone {
+pub(super) struct Undos {
     pub erased_at: Option<Time>,
     pub clearings: Vec<(Arc<str>, Time)>,
     /// How long those two are remembered: as long as a mark that they block would last.
     pub kept_for: Option<Window>,
     pub unmarks: Vec<Unmarks>,
-    /// The latest `seen_at` that was accepted ahead of the clock.
-    pub ahead: Option<Time>,
+    /// The latest `seen_at` or `unmarked_at` that was accepted ahead of the clock, in any namespace.
+    pub future_time: Option<Time>,
 }
 
-impl Undone {
+impl Undos {
     /// Marks in `namespace` up to this time were erased or cleared.
     pub fn barrier(&self, namespace: &str) -> Option<Time> {
-        let clearing = self.clearings.iter().find(|(name, _)| **name == *namespace);
-        self.erased_at.max(clearing.map(|(_, at)| *at))
+        self.erased_at.max(self.cleared_at(namespace))
+    }
+
+    pub fn cleared_at(&self, namespace: &str) -> Option<Time> {
+        self.clearings.iter().find(|(name, _)| **name == *namespace).map(|(_, at)| *at)
     }
 
     pub fn barriers(&self) -> impl Iterator<Item = Time> {
@@ -38,6 +46,31 @@ impl Undone {
 
     pub fn unmarks(&self, namespace: &str) -> Option<&List> {
         self.unmarks.iter().find(|unmarks| *unmarks.namespace == *namespace).map(|unmarks| &unmarks.list)
+    }
+
+    /// Those with a clearing or an unmark, perhaps twice.
+    pub fn namespaces(&self) -> impl Iterator<Item = &Arc<str>> {
+        let unmarked = self.unmarks.iter().map(|unmarks| &unmarks.namespace);
+        self.clearings
+            .iter()
+            .map(|(name, _)| name)
+            .chain(unmarked.filter(|name| !name.starts_with(FUTURE_TIMES)))
+    }
+
+    /// Each namespace's latest time from the future.
+    pub fn noted_future_times(&self) -> impl Iterator<Item = (&str, Time)> {
+        (self.unmarks.iter())
+            .filter_map(|unmarks| Some((unmarks.namespace.strip_prefix(FUTURE_TIMES)?, unmarks.list.last()?)))
+    }
+
+    pub fn noted_future_time(&self, namespace: &str) -> Option<Time> {
+        self.noted_future_times().find(|(name, _)| *name == namespace).map(|(_, time)| time)
+    }
+
+    /// An earlier version notes no namespace, so a time that only it has seen holds for all.
+    pub fn future_time_in(&self, namespace: &str) -> Option<Time> {
+        let noted = self.noted_future_times().map(|(_, time)| time).max();
+        if self.future_time > noted { self.future_time } else { self.noted_future_time(namespace) }
     }
 
     pub fn add_unmarks(&mut self, namespace: &Arc<str>, window: Window, posts: &[Listed]) {
@@ -57,16 +90,15 @@ impl Undone {
         let unmarks = self.unmarks.iter().flat_map(|Unmarks { window, list, .. }| {
             list.earliest().into_iter().chain(list.last()).map(|time| window.after(time))
         });
-        barriers.chain(unmarks).chain(self.ahead)
+        barriers.chain(unmarks).chain(self.future_time)
     }
 
-    /// `longest` is the longest window configured.
-    pub fn expire(&mut self, now: Time, longest: Window) {
-        let kept_for = self.kept_for.map_or(longest, |window| window.max(longest));
+    pub fn expire(&mut self, now: Time, longest_window: Window) {
+        let kept_for = self.kept_for.map_or(longest_window, |window| window.max(longest_window));
         self.erased_at.take_if(|at| kept_for.after(*at) < now);
         self.clearings.retain(|(_, at)| now <= kept_for.after(*at));
         self.kept_for = (self.barriers().count() > 0).then_some(kept_for);
-        self.ahead.take_if(|time| *time < now);
+        self.future_time.take_if(|time| *time < now);
         for Unmarks { window, list, .. } in &mut self.unmarks {
             let oldest = now.minus(window.duration());
             list.remove_within(Time::MIN..=oldest, |unmark| unmark.time < oldest);
