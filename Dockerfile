@@ -15,7 +15,7 @@ USER 10001
 WORKDIR /data
 VOLUME /data
 # Beyond loopback, so the server starts only with a token or client certificates.
-ENV UNSEEN_LISTEN=0.0.0.0:50051
+ENV UNSEEN_LISTEN=[::]:50051
 EXPOSE 50051
 ENTRYPOINT ["unseen"]
 CMD ["serve"]

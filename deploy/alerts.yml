@@ -1,4 +1,5 @@
-# Prometheus alert rules. The first assumes that the scrape job is called "unseen".
+# Prometheus alert rules. The first two assume that the scrape job is called "unseen".
+# They use the label seen_namespace, since the Prometheus Operator overwrites namespace.
 groups:
   - name: unseen
     rules:
@@ -8,6 +9,13 @@ groups:
         labels: {severity: page}
         annotations:
           summary: unseen does not answer, so rankers serve repeats. Its last log line names the cause.
+
+      - alert: UnseenAbsent
+        expr: absent(up{job="unseen"})
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: Prometheus finds no unseen at all. Either no pod runs, or the scrape job has another name.
 
       - alert: UnseenStoreDown
         expr: unseen_store_up == 0
@@ -45,17 +53,26 @@ groups:
       # A namespace that was marked at least once a second, and has not been for a quarter of an hour.
       - alert: UnseenMarksStopped
         expr: |
-          sum by (job, namespace) (rate(unseen_marks_total[15m])) == 0
-            and sum by (job, namespace) (rate(unseen_marks_total[1d])) > 1
+          sum by (job, seen_namespace) (rate(unseen_marks_total[15m])) == 0
+            and sum by (job, seen_namespace) (rate(unseen_marks_total[1d])) > 1
         labels: {severity: page}
         annotations:
-          summary: Nothing marks {{ $labels.namespace }} any more, so users see repeats. Look at its consumer.
+          summary: Nothing marks {{ $labels.seen_namespace }} any more, so users see repeats. Look at its consumer.
+
+      # An import sends old marks too, and sets this off while it runs.
+      - alert: UnseenMarksLate
+        expr: |
+          histogram_quantile(0.5, sum by (job, seen_namespace, le) (rate(unseen_mark_age_seconds_bucket[5m]))) > 300
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: Most marks of {{ $labels.seen_namespace }} arrive over 5 minutes late. Its consumer is behind.
 
       # A hold for notifications comes up short whenever a quota is spent: leave such a namespace out.
       - alert: UnseenCandidatesExhausted
         expr: |
-          sum by (job, namespace) (rate(unseen_short_pages_total{namespace!="pushed"}[30m]))
-            / sum by (job, namespace) (rate(unseen_pages_total[30m])) > 0.2
+          sum by (job, seen_namespace) (rate(unseen_short_pages_total{seen_namespace!="pushed"}[30m]))
+            / sum by (job, seen_namespace) (rate(unseen_pages_total[30m])) > 0.2
         for: 30m
         labels: {severity: ticket}
         annotations:
@@ -70,6 +87,35 @@ groups:
         labels: {severity: page}
         annotations:
           summary: Over 1% of calls are shed or fail. `unseen top` shows who is calling.
+
+      # By method, so that a ranker whose every Take is refused does not hide behind a busy consumer.
+      - alert: UnseenCallsRefused
+        expr: |
+          sum by (job, method, status) (rate(unseen_calls_total{method=~"Filter|Take|GetSnapshot|MarkSeen|Batch.*",status=~"NOT_FOUND|INVALID_ARGUMENT|UNAUTHENTICATED|PERMISSION_DENIED|FAILED_PRECONDITION|RESOURCE_EXHAUSTED|OUT_OF_RANGE|DATA_LOSS"}[5m]))
+            / ignoring (status) group_left sum by (job, method) (rate(unseen_calls_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: Over 1% of {{ $labels.method }} calls get {{ $labels.status }}. Look for a misspelt namespace or an old token.
+
+      # A batch is OK whatever became of its entries.
+      - alert: UnseenBatchEntriesFailing
+        expr: |
+          sum by (job, method, status) (rate(unseen_batch_entries_total{status!~"OK|IGNORED"}[5m]))
+            / ignoring (status) group_left sum by (job, method) (rate(unseen_batch_entries_total[5m])) > 0.01
+        for: 5m
+        labels: {severity: page}
+        annotations:
+          summary: Over 1% of the entries of {{ $labels.method }} get {{ $labels.status }}.
+
+      - alert: UnseenBatchEntriesIgnored
+        expr: |
+          sum by (job, method) (rate(unseen_batch_entries_total{status="IGNORED"}[15m]))
+            / sum by (job, method) (rate(unseen_batch_entries_total[15m])) > 0.05
+        for: 30m
+        labels: {severity: ticket}
+        annotations:
+          summary: Over 5% of marks in batches are too old or erased. Look at the producers' clocks and units of time.
 
       - alert: UnseenFilterSlow
         expr: |
@@ -100,8 +146,16 @@ groups:
         annotations:
           summary: Over 5% of Filters exceed the configured rate, after merges, new settings or a clock step.
 
-      # Three times the default --sweep-interval. Only the replica with the lease sweeps, and
-      # it may have been replaced since, so this looks at every replica of the last day.
+      # A pass starts once an interval, so up to that much lag is a pass under way. This is twice the default.
+      - alert: UnseenSweepBehind
+        expr: max by (job) (unseen_sweep_lag_seconds) > 2 * 3600
+        for: 15m
+        labels: {severity: ticket}
+        annotations:
+          summary: The sweep of a shard is hours behind, so expired users pile up. Add replicas, or look for a dead shard.
+
+      # Three times the default --sweep-interval. The replica that last swept may have been
+      # replaced since, so this looks at every replica of the last day.
       - alert: UnseenSweepStalled
         expr: time() - max by (job) (max_over_time(unseen_sweep_completed_timestamp_seconds[1d])) > 3 * 3600
         for: 2h

@@ -3,14 +3,15 @@
 use std::time::Duration;
 
 use anyhow::Result;
+use bytes::Bytes;
 use prost::Message;
 use unseen::proto::*;
 
 use crate::drive::{Throughput, check, repeat, typical};
 use crate::filter::IN_FLIGHT;
-use crate::grpc::{Grpc, copy_name, frame, histories, judged, prepare};
+use crate::grpc::{Grpc, copy_name, frame, histories, judged, prepare_by};
 use crate::mark::WRITERS;
-use crate::process::{Process, directory};
+use crate::process::{Build, directory};
 use crate::workload::{self, MARKS};
 
 const USERS: usize = 10_000;
@@ -31,18 +32,19 @@ fn take(user: usize, post: &str) -> TakeRequest {
     TakeRequest { filter: Some(filter), hold_namespace: "pushed".into(), request_id: post.into() }
 }
 
-pub async fn run(time: Duration) -> Result<()> {
+pub async fn run(build: &Build, time: Duration) -> Result<()> {
     let (data, model) = (directory()?, workload::users("model", 1, MARKS, 0));
     let (config, data_dir) = (data.path().join("unseen.toml"), data.path().join("data"));
     std::fs::write(&config, CONFIG)?;
     let flags = ["--config", &config.to_string_lossy(), "--cache-size", "1GiB"];
-    prepare(&data_dir, &flags, histories(&model)).await?;
-    let server = Process::unseen(&data_dir, &flags)?;
+    prepare_by(build, &data_dir, &flags, histories(&model)).await?;
+    let server = build.serve(&data_dir, &flags)?;
     let (grpc, pid) = (Grpc::connect(server.address).await?, server.pid());
     grpc.copy(&model[0].id, USERS).await?;
-    println!("\n| Call | CPU, µs a user | Users a second |\n|---|---|---|");
+    println!("\n| Call to {} | CPU, µs a user | Users a second | Cores |\n|---|---|---|---|", build.name);
     let row = |name: &str, run: Throughput, users: f64| {
-        println!("| {name} | {:.2} | {:.0} |", run.cpu / users, run.per_second * users)
+        let cores = run.cpu * run.per_second / 1e6;
+        println!("| {name} | {:.2} | {:.0} | {cores:.1} |", run.cpu / users, run.per_second * users)
     };
 
     let judge = |_, reply| check(FilterResponse::decode(reply)?.post_ids == ["news"]);
@@ -70,11 +72,21 @@ pub async fn run(time: Duration) -> Result<()> {
     let batch = |job| {
         frame(&BatchTakeRequest { takes: (0..USERS).map(|user| take(user, &format!("job-{job}"))).collect() })
     };
-    let batches: Vec<_> = (0..15).map(batch).collect();
-    let batch = async |n: usize| {
-        let reply = BatchTakeResponse::decode(grpc.call("BatchTake", batches[n].clone()).await?)?;
+    let batches: Vec<_> = (0..20).map(batch).collect();
+    let (cached, cold) = batches.split_at(15);
+    let push = async |grpc: &Grpc, batch: &Bytes| {
+        let reply = BatchTakeResponse::decode(grpc.call("BatchTake", batch.clone()).await?)?;
         check(reply.results.iter().filter(|one| one.post_ids.len() == 1).count() == USERS)
     };
-    row("BatchTake, one at a time", repeat(&batch, batches.len(), 1, &[pid]).await?, USERS as f64);
+    let run = repeat(&async |n: usize| push(&grpc, &cached[n]).await, cached.len(), 1, &[pid]).await?;
+    row("BatchTake, one at a time", run, USERS as f64);
+
+    // As in a push job, whose users are far more than the caches hold.
+    drop(server);
+    let server = build.serve(&data_dir, &[flags[0], flags[1], "--cache-size", "16MiB"])?;
+    let grpc = Grpc::connect(server.address).await?;
+    grpc.describe(&model[0]).await?;
+    let run = repeat(&async |n: usize| push(&grpc, &cold[n]).await, cold.len(), 1, &[server.pid()]).await?;
+    row("BatchTake, for users who are not cached", run, USERS as f64);
     Ok(())
 }

@@ -66,6 +66,19 @@ pub fn middle(mut runs: Vec<f64>) -> f64 {
     runs[runs.len() / 2]
 }
 
+/// Prints each system's middle figures, and how they stand to the first system's in the same runs.
+pub fn compare(title: &str, names: &[&str], runs: &[Vec<Throughput>]) {
+    println!("\n| {title} | CPU, µs | Times less | A second | Times as many |\n|---|---|---|---|---|");
+    for (index, name) in names.iter().enumerate() {
+        let of = |value: fn(Throughput, Throughput) -> f64| {
+            middle(runs.iter().map(|run| value(run[0], run[index])).collect())
+        };
+        let (cpu, less) = (of(|_, own| own.cpu), of(|first, own| first.cpu / own.cpu));
+        let (rate, more) = (of(|_, own| own.per_second), of(|first, own| own.per_second / first.per_second));
+        println!("| {name} | {cpu:.1} | {less:.2} | {rate:.0} | {more:.2} |");
+    }
+}
+
 /// The middle of three runs, by CPU.
 pub async fn typical(call: &impl Call, in_flight: usize, time: Duration, pid: u32) -> Result<Throughput> {
     let mut runs = Vec::new();

@@ -13,10 +13,11 @@ use hyper::body::Incoming;
 use hyper::client::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
+use tempfile::TempDir;
 use unseen::proto::*;
 
 use crate::drive::{Call, repeat};
-use crate::process::{Process, free_address};
+use crate::process::{Build, Process, directory, free_address};
 use crate::workload::{User, seen_at};
 
 pub fn frame(message: &impl Message) -> Bytes {
@@ -161,15 +162,18 @@ impl Grpc {
 
     /// Gives `count` users, named by [`copy_name`], the history of `source`.
     pub async fn copy(&self, source: &str, count: usize) -> Result<()> {
-        let merge = async |n| {
-            let request = MergeUsersRequest {
-                source_user_id: source.into(),
-                target_user_id: copy_name(n),
-                ..Default::default()
-            };
-            self.call("MergeUsers", frame(&request)).await.map(drop)
-        };
-        repeat(&merge, count, 128, &[]).await.map(drop)
+        repeat(&async |n| self.merge(source, &copy_name(n)).await, count, 128, &[]).await.map(drop)
+    }
+
+    pub async fn merge(&self, source: &str, target: &str) -> Result<()> {
+        let (source_user_id, target_user_id) = (source.into(), target.into());
+        let request = MergeUsersRequest { source_user_id, target_user_id, ..Default::default() };
+        self.call("MergeUsers", frame(&request)).await.map(drop)
+    }
+
+    pub async fn stored_bytes(&self, user: &str) -> Result<u32> {
+        let request = frame(&DescribeUserRequest { user_id: user.into() });
+        Ok(DescribeUserResponse::decode(self.call("DescribeUser", request).await?)?.stored_bytes)
     }
 }
 
@@ -194,7 +198,7 @@ pub fn histories(users: &[User]) -> impl Iterator<Item = Vec<Mark>> {
     })
 }
 
-/// A server that sweeps without a pause, and shows how far it is.
+/// A server that sweeps, by default without a pause, and shows how far it is.
 pub struct Sweeper {
     pub process: Process,
     metrics: SocketAddr,
@@ -202,9 +206,15 @@ pub struct Sweeper {
 
 impl Sweeper {
     pub fn start(data_dir: &Path, flags: &[&str]) -> Result<Self> {
+        Self::of(&Build::today(), "1ms", data_dir, flags)
+    }
+
+    /// On sled it starts with a whole pass, since it finds no progress to go on from.
+    pub fn of(build: &Build, interval: &str, data_dir: &Path, flags: &[&str]) -> Result<Self> {
+        _ = std::fs::remove_file(data_dir.join("sweep"));
         let metrics = free_address()?;
-        let own = ["--sweep-interval", "1ms", "--metrics-listen", &metrics.to_string()];
-        Ok(Self { process: Process::unseen(data_dir, &[&own, flags].concat())?, metrics })
+        let own = ["--sweep-interval", interval, "--metrics-listen", &metrics.to_string()];
+        Ok(Self { process: build.serve(data_dir, &[&own, flags].concat())?, metrics })
     }
 
     pub fn metric(&self, name: &str) -> Result<f64> {
@@ -232,8 +242,66 @@ pub async fn prepare(
     flags: &[&str],
     batches: impl Iterator<Item = Vec<Mark>>,
 ) -> Result<()> {
-    let loader = Process::unseen(data_dir, flags)?;
+    prepare_by(&Build::today(), data_dir, flags, batches).await
+}
+
+pub async fn prepare_by(
+    build: &Build,
+    data_dir: &Path,
+    flags: &[&str],
+    batches: impl Iterator<Item = Vec<Mark>>,
+) -> Result<()> {
+    let loader = build.serve(data_dir, flags)?;
     Grpc::connect(loader.address).await?.load(batches).await?;
     drop(loader);
-    Sweeper::start(data_dir, flags)?.swept().await
+    Sweeper::of(build, "1ms", data_dir, flags)?.swept().await
+}
+
+/// A server on a store of its own, filled by the same build.
+pub struct System {
+    pub name: String,
+    pub grpc: Grpc,
+    /// The server, then its store if that is Valkey.
+    pub processes: Vec<Process>,
+    _data: TempDir,
+}
+
+impl System {
+    pub async fn start(
+        build: &Build,
+        is_on_valkey: bool,
+        flags: &[&str],
+        batches: impl Iterator<Item = Vec<Mark>>,
+    ) -> Result<Self> {
+        let data = directory()?;
+        let store = is_on_valkey.then(|| Process::durable_valkey(data.path())).transpose()?;
+        let url = store.as_ref().map(Process::url);
+        let flags: Vec<_> =
+            url.iter().flat_map(|url| ["--store", url]).chain(flags.iter().copied()).collect();
+        prepare_by(build, data.path(), &flags, batches).await?;
+        let server = build.serve(data.path(), &flags)?;
+        Ok(Self {
+            name: format!("{} on {}", build.name, if is_on_valkey { "Valkey" } else { "sled" }),
+            grpc: Grpc::connect(server.address).await?,
+            processes: [server].into_iter().chain(store).collect(),
+            _data: data,
+        })
+    }
+
+    /// One on sled and one on Valkey, for each build.
+    pub async fn all<B: Iterator<Item = Vec<Mark>>>(
+        builds: &[Build],
+        flags: &[&str],
+        batches: impl Fn() -> B,
+    ) -> Result<Vec<Self>> {
+        let mut systems = Vec::new();
+        for (build, is_on_valkey) in builds.iter().flat_map(|build| [(build, false), (build, true)]) {
+            systems.push(Self::start(build, is_on_valkey, flags, batches()).await?);
+        }
+        Ok(systems)
+    }
+
+    pub fn pids(&self) -> Vec<u32> {
+        self.processes.iter().map(Process::pid).collect()
+    }
 }

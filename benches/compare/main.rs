@@ -9,13 +9,16 @@ mod grpc;
 mod import;
 mod mark;
 mod memory;
+mod merges;
 mod neighbours;
 mod overload;
 mod page;
 mod process;
 mod resp;
 mod scale;
+mod soak;
 mod stores;
+mod upkeep;
 mod workload;
 mod written;
 
@@ -23,6 +26,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use clap::Parser;
+use process::Build;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 enum Part {
@@ -52,6 +56,12 @@ enum Part {
     LargeMemory,
     /// The feed on Kvrocks beside Valkey (some minutes)
     Stores,
+    /// The sweep behind one-time users, and idle and once-heavy users on Kvrocks
+    Upkeep,
+    /// Users with many guests
+    Merges,
+    /// Users who come and go, on sled and on two replicas (32 minutes)
+    Soak,
     /// Five times the load that the server can take
     Overload,
     /// A million users (some minutes)
@@ -69,6 +79,10 @@ struct Args {
     #[arg(long, value_name = "127.0.0.1:PORT")]
     redisbloom: Option<std::net::SocketAddr>,
 
+    /// An earlier binary, to measure beside today's in page, mark, batches, upkeep and merges
+    #[arg(long, value_name = "PATH")]
+    earlier: Option<String>,
+
     /// The length of one measurement
     #[arg(long, default_value_t = 3)]
     seconds: u64,
@@ -78,17 +92,29 @@ struct Args {
     bench: bool,
 }
 
+async fn each(builds: &[Build], run: impl AsyncFn(&Build) -> Result<()>) -> Result<()> {
+    for build in builds {
+        run(build).await?;
+    }
+    Ok(())
+}
+
 /// One thread, which leaves the other cores to the server under test.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let args = Args::parse();
     let time = Duration::from_secs(args.seconds);
+    let earlier = args.earlier.map(|path| Build { name: "the earlier build", path });
+    let builds: Vec<_> = [Build::today()].into_iter().chain(earlier).collect();
     for part in args.parts {
         match part {
-            Part::Page => page::beside_sorted_sets().await?,
+            Part::Page => page::beside_sorted_sets(&builds).await?,
             Part::Calls => page::calls(time).await?,
             Part::Bytes => written::run().await?,
-            Part::Batches => batches::run(time).await?,
+            Part::Batches => each(&builds, async |build| batches::run(build, time).await).await?,
+            Part::Upkeep => each(&builds, upkeep::run).await?,
+            Part::Merges => each(&builds, async |build| merges::run(build, time).await).await?,
+            Part::Soak => soak::run().await?,
             Part::Neighbours => neighbours::run(time).await?,
             Part::Memory | Part::LargeMemory => memory::run(part == Part::LargeMemory).await?,
             Part::Stores => stores::run().await?,
@@ -96,7 +122,7 @@ async fn main() -> Result<()> {
             Part::Shapes => filter::shapes(time).await?,
             Part::Snapshot => filter::snapshots(time).await?,
             Part::Interference => mark::interference(time).await?,
-            Part::Mark => mark::beside_a_sorted_set(time).await?,
+            Part::Mark => mark::beside_a_sorted_set(&builds).await?,
             Part::Overload => overload::run(time).await?,
             Part::Scale => scale::run().await?,
             Part::Import => import::run().await?,

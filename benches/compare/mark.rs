@@ -8,15 +8,16 @@ use fastrand::Rng;
 use futures_util::future::try_join;
 use unseen::proto::MarkSeenRequest;
 
-use crate::drive::{Call, Throughput, arrive, saturate, typical};
+use crate::drive::{Call, arrive, compare, repeat, saturate};
 use crate::filter::{IN_FLIGHT, key, zadd};
-use crate::grpc::{Grpc, Sweeper, frame, histories, history, prepare};
-use crate::process::{Process, directory};
+use crate::grpc::{Grpc, Sweeper, System, frame, histories, history, prepare};
+use crate::process::{Build, Process, directory};
 use crate::resp::{Pipeline, Resp};
 use crate::workload::{self, MARKS, WINDOW, post_id};
 
 pub const WRITERS: usize = 64;
 pub const POSTS_A_MARK: usize = 10;
+const CALLS_A_RUN: usize = 60_000;
 
 /// As with 30,000 Filters and 40,000 marked posts a second.
 const MARK_CALLS_A_FILTER: f64 = 4.0 / 30.0;
@@ -34,24 +35,14 @@ fn next_mark(rng: &mut Rng, user: impl Fn(&mut Rng) -> String) -> (String, Vec<S
     (user(rng), (0..POSTS_A_MARK).map(|_| post_id(rng)).collect())
 }
 
-pub async fn beside_a_sorted_set(time: Duration) -> Result<()> {
+pub async fn beside_a_sorted_set(builds: &[Build]) -> Result<()> {
     // Enough users that a run leaves their histories about as large as it found them.
     let users = workload::users("user", 5_000, MARKS, 0);
     let any_user = |rng: &mut Rng| users[rng.usize(..users.len())].id.clone();
-    println!("\n| Durable mark | Calls a second | CPU, µs a call |\n|---|---|---|");
-    let row =
-        |name: &str, Throughput { per_second, cpu }| println!("| {name} | {per_second:.0} | {cpu:.1} |");
-
-    let data = directory()?;
-    prepare(data.path(), &[], histories(&users)).await?;
-    let server = Process::unseen(data.path(), &[])?;
-    let grpc = Grpc::connect(server.address).await?;
-    for user in &users {
-        grpc.describe(user).await?;
+    let systems = System::all(builds, &[], || histories(&users)).await?;
+    for (system, user) in systems.iter().flat_map(|system| users.iter().map(move |user| (system, user))) {
+        system.grpc.describe(user).await?;
     }
-    let ours = typical(&marks(&grpc, any_user), WRITERS, time, server.pid()).await?;
-    row("unseen", ours);
-    drop(server);
 
     let data = directory()?;
     let valkey = Process::durable_valkey(data.path())?;
@@ -69,23 +60,19 @@ pub async fn beside_a_sorted_set(time: Duration) -> Result<()> {
         ensure!(redis.call(pipeline).await?.starts_with(b":10\r\n"), "the posts were not added");
         Ok(())
     };
-    let theirs = typical(&call, WRITERS, time, valkey.pid()).await?;
-    row("Valkey ZADD, trim and EXPIRE", theirs);
-    drop(valkey);
 
-    let data = directory()?;
-    let valkey = Process::durable_valkey(data.path())?;
-    let store = ["--store", &valkey.url()];
-    prepare(data.path(), &store, histories(&users)).await?;
-    let replica = Process::unseen(data.path(), &store)?;
-    let grpc = Grpc::connect(replica.address).await?;
-    for (name, pid) in
-        [("unseen on Valkey: the replica", replica.pid()), ("unseen on Valkey: the store", valkey.pid())]
-    {
-        let shared = saturate(&marks(&grpc, any_user), WRITERS, time, pid).await?;
-        row(name, shared);
+    // The systems take turns, so that a noisy stretch of the machine does not fall on one alone.
+    let calls: Vec<_> = systems.iter().map(|system| marks(&system.grpc, any_user)).collect();
+    let mut runs = Vec::new();
+    for _ in 0..5 {
+        let mut run = vec![repeat(&call, CALLS_A_RUN, WRITERS, &[valkey.pid()]).await?];
+        for (system, call) in systems.iter().zip(&calls) {
+            run.push(repeat(call, CALLS_A_RUN, WRITERS, &system.pids()).await?);
+        }
+        runs.push(run);
     }
-    println!("\nunseen makes {:.2} times as many calls a second.", ours.per_second / theirs.per_second);
+    let names = ["Valkey ZADD, trim and EXPIRE"].into_iter().chain(systems.iter().map(|one| &*one.name));
+    compare("A durable mark", &names.collect::<Vec<_>>(), &runs);
     Ok(())
 }
 

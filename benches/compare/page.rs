@@ -7,11 +7,11 @@ use bytes::Bytes;
 use prost::Message;
 use unseen::proto::*;
 
-use crate::drive::{Throughput, middle, repeat, typical};
+use crate::drive::{compare, repeat, typical};
 use crate::feed::{NAMESPACES, PAGE, PAGES_A_VISIT, Visitor, in_turn, visitors};
 use crate::filter::IN_FLIGHT;
-use crate::grpc::{Grpc, frame, histories, judged, prepare};
-use crate::process::{FEED_CONFIG, Process, directory};
+use crate::grpc::{Grpc, System, frame, histories, judged, prepare};
+use crate::process::{Build, FEED_CONFIG, Process, directory};
 use crate::resp::{Pipeline, Resp, encode};
 use crate::workload::{self, CANDIDATES};
 
@@ -70,22 +70,15 @@ impl Peer {
     }
 }
 
-pub async fn beside_sorted_sets() -> Result<()> {
-    let (all, [sled, sets, shared]) =
-        (visitors(RUNS * VISITS_A_RUN), [directory()?, directory()?, directory()?]);
-    let (valkey, store) = (Process::durable_valkey(sets.path())?, Process::durable_valkey(shared.path())?);
-    let (url, stored) = (store.url(), Resp::connect(store.address).await?);
-    let (on_store, empty) =
-        ([&FEED_CONFIG[..], &["--store", &url]].concat(), stored.info("used_memory").await?);
-    for flags in [&FEED_CONFIG[..], &on_store] {
-        prepare(sled.path(), flags, all.iter().map(Visitor::history)).await?;
-    }
+pub async fn beside_sorted_sets(builds: &[Build]) -> Result<()> {
+    let (all, sets) = (visitors(RUNS * VISITS_A_RUN), directory()?);
+    let valkey = Process::durable_valkey(sets.path())?;
+    let used = async |store: &Process| Resp::connect(store.address).await?.info("used_memory").await;
+    let empty = used(&valkey).await?;
+    let systems = System::all(builds, &FEED_CONFIG, || all.iter().map(Visitor::history)).await?;
     let peer = Peer::load(&valkey, &all).await?;
-    let [theirs, ours] = [peer.redis.info("used_memory").await?, stored.info("used_memory").await?]
+    let [theirs, ours] = [used(&valkey).await?, used(&systems[1].processes[1]).await?]
         .map(|used| (used - empty) / all.len() as u64);
-    let (alone, replica) =
-        (Process::unseen(sled.path(), &FEED_CONFIG)?, Process::unseen(sled.path(), &on_store)?);
-    let (to_alone, to_replica) = (Grpc::connect(alone.address).await?, Grpc::connect(replica.address).await?);
 
     // The systems take turns, so that a noisy stretch of the machine does not fall on one alone.
     let (mut runs, pages) = (Vec::new(), VISITS_A_RUN * PAGES_A_VISIT);
@@ -94,33 +87,15 @@ pub async fn beside_sorted_sets() -> Result<()> {
         let on_sets = async |n| {
             peer.page(in_turn(visitors, n).0, tails[n % tails.len()].clone(), in_turn(visitors, n).1).await
         };
-        let on = async |grpc, pids: &[u32]| {
-            repeat(
-                &async |n| in_turn(visitors, n).0.page(grpc, in_turn(visitors, n).1).await,
-                pages,
-                IN_FLIGHT,
-                pids,
-            )
-            .await
-        };
-        runs.push([
-            repeat(&on_sets, pages, IN_FLIGHT, &[valkey.pid()]).await?,
-            on(&to_alone, &[alone.pid()]).await?,
-            on(&to_replica, &[replica.pid(), store.pid()]).await?,
-        ]);
+        let mut run = vec![repeat(&on_sets, pages, IN_FLIGHT, &[valkey.pid()]).await?];
+        for system in &systems {
+            let page = async |n| in_turn(visitors, n).0.page(&system.grpc, in_turn(visitors, n).1).await;
+            run.push(repeat(&page, pages, IN_FLIGHT, &system.pids()).await?);
+        }
+        runs.push(run);
     }
-    println!("\n| A page | CPU, µs | Times less | Pages a second |\n|---|---|---|---|");
-    for (index, name) in
-        ["sorted sets", "unseen on sled", "unseen on Valkey, replica and store"].into_iter().enumerate()
-    {
-        let of = |value: &dyn Fn(&[Throughput; 3]) -> f64| middle(runs.iter().map(value).collect());
-        let (cpu, less, rate) = (
-            of(&|run| run[index].cpu),
-            of(&|run| run[0].cpu / run[index].cpu),
-            of(&|run| run[index].per_second),
-        );
-        println!("| {name} | {cpu:.0} | {less:.1} | {rate:.0} |");
-    }
+    let names: Vec<_> = ["sorted sets"].into_iter().chain(systems.iter().map(|one| &*one.name)).collect();
+    compare("A page", &names, &runs);
     println!("\nValkey's used_memory for a user: {theirs} bytes as sorted sets, {ours} as unseen's store.");
     Ok(())
 }

@@ -15,6 +15,23 @@ pub fn binary() -> String {
     std::env::var("UNSEEN_BINARY").unwrap_or_else(|_| env!("CARGO_BIN_EXE_unseen").to_owned())
 }
 
+/// A binary to measure.
+#[derive(Clone)]
+pub struct Build {
+    pub name: &'static str,
+    pub path: String,
+}
+
+impl Build {
+    pub fn today() -> Self {
+        Self { name: "unseen", path: binary() }
+    }
+
+    pub fn serve(&self, data_dir: &Path, flags: &[&str]) -> Result<Process> {
+        Process::serve(Command::new(&self.path), data_dir, flags)
+    }
+}
+
 /// On the build's disk, since /tmp may be memory, where a sync is free.
 pub fn directory() -> Result<TempDir> {
     Ok(tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?)
@@ -75,7 +92,7 @@ impl Process {
 
     /// It accepts connections from now on, and answers once its store is open.
     pub fn unseen(data_dir: &Path, flags: &[&str]) -> Result<Self> {
-        Self::serve(Command::new(binary()), data_dir, flags)
+        Build::today().serve(data_dir, flags)
     }
 
     /// `command` ends in the binary's path.

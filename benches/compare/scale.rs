@@ -1,15 +1,16 @@
 //! A million users with heavy-tailed histories, on the default cache size.
 
 use std::path::Path;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use fastrand::Rng;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
+use crate::drive::arrive;
 use crate::grpc::{Grpc, Sweeper, histories, history};
 use crate::mark::{POSTS_A_MARK, WRITERS, marks};
-use crate::process::{Process, directory, disk_bytes, peak_memory};
+use crate::process::{Build, Process, cpu, directory, disk_bytes, peak_memory};
 use crate::workload::{self, post_id};
 
 const USERS: usize = 1_000_000;
@@ -73,9 +74,12 @@ pub async fn run() -> Result<()> {
     let disk = disk_bytes(data.path())? as f64;
     drop(restart(server, data.path(), &probe, "5 million more marks").await?);
 
-    let (sweeper, started) = (Sweeper::start(data.path(), &[])?, Instant::now());
+    let sweeper = Sweeper::of(&Build::today(), "5s", data.path(), &[])?;
+    Grpc::connect(sweeper.process.address).await?.describe(&probe[0]).await?;
+    let (before, started) = (cpu(sweeper.process.pid())?, Instant::now());
     sweeper.swept().await?;
-    println!("| a later sweep | {:.0} s |", started.elapsed().as_secs_f64());
+    let used = (cpu(sweeper.process.pid())? - before).as_secs_f64();
+    println!("| a later sweep | {used:.1} s of CPU, in {:.0} s |", started.elapsed().as_secs_f64() - 5.0);
     let live = sweeper.metric("stored_bytes")?;
     println!(
         "| disk | {:.0} MB, {:.1} times the {:.0} MB that are live |",
@@ -83,5 +87,12 @@ pub async fn run() -> Result<()> {
         disk / live,
         live / 1e6
     );
+    drop(sweeper);
+    for (name, interval) in [("alone", "1h"), ("beside a sweep", "1ms")] {
+        let sweeper = Sweeper::of(&Build::today(), interval, data.path(), &[])?;
+        let grpc = Grpc::connect(sweeper.process.address).await?;
+        let latencies = arrive(&grpc.filters(&probe).await?.1, 2_000.0, Duration::from_secs(5)).await?;
+        println!("| Filter's p99 at 2,000 calls a second, {name} | {} µs |", latencies.micros(0.99));
+    }
     Ok(())
 }

@@ -4,20 +4,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use prost::Message;
-use unseen::proto::{DescribeUserRequest, DescribeUserResponse};
 
 use crate::drive::{arrive, repeat};
 use crate::feed::{PAGES_A_VISIT, Visitor, in_turn, visitors};
 use crate::filter::IN_FLIGHT;
-use crate::grpc::{Grpc, copy_name, frame, prepare};
+use crate::grpc::{Grpc, copy_name, prepare};
 use crate::process::{FEED_CONFIG, Process, cpu, directory, disk_bytes, proc_value};
 use crate::resp::{Pipeline, Resp};
 
 const IDLE_USERS: usize = 130_000;
 
 /// Those of `docs/replicas.md`, with 32 MiB of block cache and two write buffers of 16 MiB.
-const KVROCKS: [[&str; 2]; 6] = [
+pub const KVROCKS: [[&str; 2]; 6] = [
     ["--rocksdb.write_options.sync", "yes"],
     ["--lua-strict-key-accessing", "yes"],
     ["--rocksdb.block_cache_size", "32"],
@@ -31,10 +29,9 @@ async fn row(name: &str, store: &Process, data: &Path) -> Result<()> {
     let flags = [&FEED_CONFIG[..], &["--store", &url, "--store-timeout", "10s"]].concat();
     prepare(data, &flags, all.iter().map(Visitor::history)).await?;
     let loader = Process::unseen(data, &flags)?;
-    let (grpc, copy) =
-        (Grpc::connect(loader.address).await?, frame(&DescribeUserRequest { user_id: copy_name(0) }));
+    let grpc = Grpc::connect(loader.address).await?;
     grpc.copy(&all[0].id, IDLE_USERS).await?;
-    let bytes = DescribeUserResponse::decode(grpc.call("DescribeUser", copy).await?)?.stored_bytes;
+    let bytes = grpc.stored_bytes(&copy_name(0)).await?;
     let (live, started) = (f64::from(bytes) * (IDLE_USERS + all.len()) as f64, std::time::Instant::now());
     drop(loader);
     let mut disk = String::new();

@@ -1,25 +1,32 @@
-//! Reaching a running server, for `import`, `export` and `top`.
+//! Reaching a running server.
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use indicatif::ProgressBar;
 use tonic::metadata::{Ascii, MetadataValue};
 use tonic::service::Interceptor;
 use tonic::service::interceptor::InterceptedService;
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
-use tonic::{Code, Request, Status};
+use tonic::{Code, Request, Response, Status};
 
 use super::config::read_text;
-use super::tokens;
+use super::{terminal, tokens};
+use crate::proto::seen_filter_client::SeenFilterClient;
+use crate::proto::{ListNamespacesRequest, NamespaceSettings};
 
 const PATIENCE: Duration = Duration::from_secs(10);
+
+/// Half of the 10 minutes for which the server remembers a request id.
+const RETRY_FOR: Duration = Duration::from_secs(300);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Connection")]
 pub struct ClientArgs {
-    /// A file whose first token is sent; otherwise that of UNSEEN_TOKEN for import, and of
-    /// UNSEEN_ADMIN_TOKEN for export and top
+    /// A file whose first token is sent; otherwise that of UNSEEN_ADMIN_TOKEN for export and top, and
+    /// else that of UNSEEN_TOKEN, or for a command that only reads UNSEEN_READ_TOKEN
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
 
@@ -51,7 +58,73 @@ impl Interceptor for Bearer {
 /// Reconnects by itself.
 pub type Connection = InterceptedService<Channel, Bearer>;
 
+/// The flags of a command that reads from one server, and prints what it finds.
+#[derive(clap::Args)]
+pub struct ReaderArgs {
+    /// The server, such as http://127.0.0.1:50051
+    #[arg(long, env = "UNSEEN_SERVER", value_name = "URL")]
+    server: String,
+
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+
+    #[command(flatten)]
+    client: ClientArgs,
+}
+
+impl ReaderArgs {
+    pub async fn connect(&self) -> Result<(SeenFilterClient<Connection>, Vec<NamespaceSettings>)> {
+        let has_read_token = std::env::var_os(tokens::READER_VARIABLE).is_some();
+        let variable = if has_read_token { tokens::READER_VARIABLE } else { tokens::CALLER_VARIABLE };
+        self.client.seen_filter(&self.server, variable).await
+    }
+}
+
+/// Repeats `call` while the server is overloaded, restarting or out of reach.
+pub async fn retrying<T, F>(progress: &ProgressBar, call: impl Fn() -> F) -> Result<T>
+where
+    F: Future<Output = Result<Response<T>, Status>>,
+{
+    let (started, mut pause) = (Instant::now(), Duration::from_millis(25));
+    loop {
+        let status = match call().await {
+            Ok(response) => return Ok(response.into_inner()),
+            Err(status) => status,
+        };
+        let may_pass = matches!(status.code(), Code::Unavailable | Code::DeadlineExceeded | Code::Cancelled);
+        if !(may_pass || is_transport(&status)) || started.elapsed() > RETRY_FOR {
+            return Err(explain(&status));
+        }
+        // Once, when it has turned out to be more than a hiccup.
+        if pause < LONGEST_PAUSE && pause * 2 >= LONGEST_PAUSE {
+            progress.suspend(|| {
+                terminal::note(format_args!("retrying for up to 5 minutes: {}", explain(&status)))
+            });
+        }
+        tokio::time::sleep(pause.mul_f64(0.5 + fastrand::f64())).await;
+        pause = (pause * 2).min(LONGEST_PAUSE);
+    }
+}
+
 impl ClientArgs {
+    /// Also gives the server's namespaces.
+    pub async fn seen_filter(
+        &self,
+        server: &str,
+        token_variable: &str,
+    ) -> Result<(SeenFilterClient<Connection>, Vec<NamespaceSettings>)> {
+        let client = SeenFilterClient::new(self.connect(server, token_variable).await?);
+        let list = async || client.clone().list_namespaces(ListNamespacesRequest {}).await;
+        let known = match list().await {
+            Ok(reply) => reply.into_inner(),
+            // On a connection that was just made, this is a wrong port or TLS setting.
+            Err(status) if is_transport(&status) => return Err(explain(&status)),
+            Err(_) => retrying(&ProgressBar::hidden(), list).await?,
+        };
+        Ok((client, known.namespaces))
+    }
+
     /// `token_variable` names the environment variable to take a token from.
     pub async fn connect(&self, server: &str, token_variable: &str) -> Result<Connection> {
         let token = tokens::load(self.token_file.as_deref(), token_variable)?.into_iter().next();
@@ -115,8 +188,8 @@ pub fn explain(status: &Status) -> anyhow::Error {
     let message = status.message();
     match status.code() {
         Code::Unauthenticated | Code::PermissionDenied => anyhow!(
-            "the token is missing or was refused ({message}). Give one with --token-file, or in {} for import \
-             and {} for export and top",
+            "the token is missing or was refused ({message}). Give one with --token-file, or in {}; \
+             export and top take {}",
             tokens::CALLER_VARIABLE,
             tokens::ADMIN_VARIABLE
         ),

@@ -14,6 +14,9 @@ mod storage;
 mod terminal;
 mod tokens;
 mod top;
+mod user;
+mod verify;
+mod why;
 
 use std::process::ExitCode;
 
@@ -31,6 +34,8 @@ enum Command {
     Serve(Box<serve::Args>),
     /// Load event logs into a running server, keeping each event's time
     Import(import::Args),
+    /// Check that a running server hides what event logs say it should
+    Verify(verify::Args),
     /// Try settings on an event log, and see what they would hide and store
     Replay(replay::Args),
     /// Save a backup of a running server, or of a stopped data directory
@@ -39,6 +44,10 @@ enum Command {
     Restore(restore::Args),
     /// Show the busiest users and posts of one or more servers
     Top(top::Args),
+    /// Say whether a post is hidden from a user, why, and until when
+    Why(why::Args),
+    /// Show everything that is stored of a user
+    User(user::Args),
 }
 
 /// Runs the `unseen` program with this process's arguments.
@@ -64,6 +73,9 @@ fn execute(command: Command) -> Result<()> {
         match command {
             Command::Serve(args) => serve::run(*args).await,
             Command::Import(args) => import::run(args).await,
+            Command::Verify(args) => verify::run(args).await,
+            Command::Why(args) => why::run(args).await,
+            Command::User(args) => user::run(args).await,
             Command::Replay(args) => replay::run(args).await,
             Command::Export(args) => export::run(args).await,
             Command::Restore(args) => restore::run(args).await,

@@ -46,6 +46,14 @@ pub struct StorageArgs {
         requires = "store", value_name = "TIME")]
     store_timeout: Duration,
 
+    /// A file with the password for --store. It is read for each new connection, so it can be renewed
+    #[arg(long, env = "UNSEEN_STORE_PASSWORD_FILE", requires = "store", value_name = "FILE")]
+    store_password_file: Option<PathBuf>,
+
+    /// The name in --store's certificates, for a cluster that announces IP addresses
+    #[arg(long, env = "UNSEEN_STORE_TLS_NAME", requires = "store", value_name = "HOST")]
+    store_tls_name: Option<String>,
+
     /// Trust the PEM certificates in this file for --store, in place of the system's
     #[arg(long, env = "UNSEEN_STORE_TLS_CA", requires = "store", value_name = "FILE")]
     store_tls_ca: Option<PathBuf>,
@@ -80,7 +88,9 @@ impl StorageArgs {
             tls: StoreTls {
                 authority: self.store_tls_ca.clone(),
                 certificate_and_key: self.store_tls_cert.clone().zip(self.store_tls_key.clone()),
+                name: self.store_tls_name.clone(),
             },
+            password_file: self.store_password_file.clone(),
             prefix: self.key_prefix.clone(),
             wait_replicas: self.wait_replicas,
             timeout: self.store_timeout,

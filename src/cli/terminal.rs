@@ -6,6 +6,8 @@ use std::io::{self, Write};
 use anyhow::{Result, anyhow};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::history::Time;
+
 const REPORT_EVERY: std::time::Duration = std::time::Duration::from_secs(15);
 
 /// Spells out whatever a terminal would act on or hide.
@@ -44,6 +46,20 @@ pub fn note(text: impl Display) {
 /// A number with its thousands set off.
 pub fn count(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
+}
+
+/// In UTC, to the second.
+pub fn date(time: Time) -> String {
+    jiff::Timestamp::from_microsecond(time.0).map_or("?".to_owned(), |time| format!("{time:.0}"))
+}
+
+/// Two significant digits, written like the flag.
+pub fn rate(rate: f64) -> String {
+    if rate > 0.0 { format!("{rate:.*}", (1.0 - rate.log10().floor()) as usize) } else { "0".to_owned() }
+}
+
+pub fn cells<const N: usize>(words: [&str; N]) -> Vec<String> {
+    words.map(str::to_owned).into()
 }
 
 /// Rows in columns: the first flush left, the others flush right.

@@ -103,6 +103,9 @@ impl Engine {
 
     async fn keep_sweeping_shard(self, shard: String, permits: Arc<Semaphore>) {
         let patience = self.0.sweep_interval.min(CLAIM);
+        // Until the shard has told its progress, it counts as due from now.
+        let unknown = Some(Pass { started: self.now().0, ..Pass::default() });
+        self.note(&Progress { shard: shard.clone(), finished: None, running: unknown });
         loop {
             let wait = self.sweep_if_due(&shard, &permits).await.unwrap_or_else(|error| {
                 self.0.metrics.sweep_failures.inc();

@@ -5,11 +5,15 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::ids;
 use crate::history::Time;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Cell<'a> {
     Text(Cow<'a, str>),
+    /// A text such as `NULL` that means just that, since its container has real nulls.
+    Word(&'static str),
+    Null,
     /// Whether it is a local time comes second.
     Time(Time, bool),
     List(Vec<Self>),
@@ -30,9 +34,24 @@ static ITEM: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 impl<'a> Cell<'a> {
+    /// A text from a container that has real nulls.
+    pub fn literal(text: &str) -> Self {
+        ids::word_for_missing(text).map_or_else(|| Self::Text(text.to_owned().into()), Self::Word)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        match self {
+            Self::Null | Self::Absent(_) => true,
+            Self::Text(text) => ids::is_missing(text),
+            _ => false,
+        }
+    }
+
     pub fn into_owned(self) -> Cell<'static> {
         match self {
             Self::Text(text) => Cell::Text(text.into_owned().into()),
+            Self::Word(word) => Cell::Word(word),
+            Self::Null => Cell::Null,
             Self::Time(time, is_local) => Cell::Time(time, is_local),
             Self::List(cells) => Cell::List(cells.into_iter().map(Self::into_owned).collect()),
             Self::Truth(truth) => Cell::Truth(truth),
@@ -84,6 +103,9 @@ pub fn written_list(text: &str) -> Option<Cell<'_>> {
     }
     let item = |found: regex::Captures<'_>| {
         let text = found.iter().skip(1).flatten().next().map_or("", |item| &inside[item.range()]);
+        if found.get(3).is_some() && ids::is_missing(text) {
+            return Cell::Null;
+        }
         let unescaped = text
             .contains('\\')
             .then(|| serde_json::from_str(&format!("\"{}\"", text.replace("\\'", "'"))).ok());

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 
 use super::cells::{Cell, Cells};
+use super::folders::Partition;
 use super::paths;
 
 /// A column as a flag names it.
@@ -37,6 +38,8 @@ pub const USER: Role = Role {
                   readerid profileid",
 };
 
+const GUEST: Role = Role { what: "guest", usual_names: "" };
+
 pub const POST: Role = Role {
     what: "post",
     usual_names: "post postid item itemid movie movieid contentid articleid videoid productid storyid tweetid \
@@ -67,11 +70,25 @@ pub fn simplified(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
-/// A column, from 0, and a path into the JSON that its cells hold.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Place {
-    pub index: usize,
-    path: String,
+#[derive(Clone, Debug, PartialEq)]
+pub enum Place {
+    /// From 0, with a path into the JSON that its cells hold.
+    Column(usize, String),
+    /// The value that the file's folder gives, under this name.
+    Partition(String, Cell<'static>),
+}
+
+impl Place {
+    pub fn index(&self) -> Option<usize> {
+        if let Self::Column(index, _) = self { Some(*index) } else { None }
+    }
+
+    fn cell<'a>(&self, column: &mut impl FnMut(usize) -> Cell<'a>) -> Cell<'a> {
+        match self {
+            Self::Column(index, path) => paths::at_path(column(*index), path, 0),
+            Self::Partition(_, cell) => cell.clone(),
+        }
+    }
 }
 
 impl Role {
@@ -80,7 +97,39 @@ impl Role {
         self.usual_names.split(' ').any(|usual| usual == name)
     }
 
-    fn find(&self, chosen: Option<&Column>, names: &[String]) -> Result<Place, String> {
+    /// The file's own columns come before those of its folders.
+    fn find(
+        &self,
+        chosen: Option<&Column>,
+        names: &[String],
+        partition: &Partition,
+    ) -> Result<Place, String> {
+        let (found, path, sought) = self.matches(chosen, names);
+        let what = self.what;
+        match found[..] {
+            [index] => Ok(Place::Column(index, path.to_owned())),
+            [] => {
+                let folders: Vec<_> = partition.iter().map(|(name, _)| name.clone()).collect();
+                match (self.matches(chosen, &folders).0.last(), chosen) {
+                    (Some(&index), None | Some(Column::Name(_))) => {
+                        let (name, value) = &partition[index];
+                        Ok(Place::Partition(name.clone(), value.as_deref().map_or(Cell::Null, Cell::literal)))
+                    }
+                    _ => Err(format!("no column {sought}: choose one with --{what}-column")),
+                }
+            }
+            _ => {
+                let names: Vec<_> = found.iter().map(|&index| format!("{:?}", names[index])).collect();
+                Err(format!(
+                    "more than one column {sought} ({}): choose one with --{what}-column",
+                    names.join(", ")
+                ))
+            }
+        }
+    }
+
+    /// The columns that fit, the path into them, and what was sought, in words.
+    fn matches<'a>(&self, chosen: Option<&'a Column>, names: &[String]) -> (Vec<usize>, &'a str, String) {
         // The first of `tests` that any name passes decides.
         let matching = |tests: &[&dyn Fn(&str) -> bool]| {
             let mut passing =
@@ -115,17 +164,7 @@ impl Role {
                 )
             }
         };
-        match found[..] {
-            [index] => Ok(Place { index, path: path.to_owned() }),
-            [] => Err(format!("no column {sought}: choose one with --{what}-column")),
-            _ => {
-                let names: Vec<_> = found.iter().map(|&index| format!("{:?}", names[index])).collect();
-                Err(format!(
-                    "more than one column {sought} ({}): choose one with --{what}-column",
-                    names.join(", ")
-                ))
-            }
-        }
+        (found, path, sought)
     }
 }
 
@@ -142,67 +181,86 @@ pub enum Times {
 #[derive(Clone, Copy)]
 pub struct Wanted<'a> {
     pub user: Option<&'a Column>,
+    pub guest: Option<&'a Column>,
     pub post: Option<&'a Column>,
     pub time: Option<&'a Column>,
     pub event: Option<&'a Column>,
     pub times: Times,
+    pub partition: &'a Partition,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Places {
     pub user: Place,
+    guest: Option<Place>,
     pub post: Place,
     pub time: Option<Place>,
     event: Option<Place>,
 }
 
 impl Places {
-    fn all(&self) -> [Option<&Place>; 4] {
-        [Some(&self.user), Some(&self.post), self.time.as_ref(), self.event.as_ref()]
-    }
-
+    /// One can come twice.
     pub fn indexes(&self) -> impl Iterator<Item = usize> {
-        self.all().into_iter().flatten().map(|place| place.index)
+        let optional = [&self.guest, &self.time, &self.event].into_iter().flatten();
+        [&self.user, &self.post].into_iter().chain(optional).filter_map(Place::index)
     }
 
-    /// Asks `cell` for each of [`Self::indexes`] in turn.
-    pub fn cells<'a>(&self, mut cell: impl FnMut(usize) -> Cell<'a>) -> Cells<'a> {
-        self.all().map(|place| place.map(|place| paths::at_path(cell(place.index), &place.path, 0)))
+    /// Asks `column` for each of [`Self::indexes`] in turn.
+    pub fn cells<'a>(&self, mut column: impl FnMut(usize) -> Cell<'a>) -> Cells<'a> {
+        let [user, post] = [&self.user, &self.post].map(|place| place.cell(&mut column));
+        let [guest, time, event] =
+            [&self.guest, &self.time, &self.event].map(|place| Some(place.as_ref()?.cell(&mut column)));
+        [if user.is_empty() { guest.or(Some(user)) } else { Some(user) }, Some(post), time, event]
     }
 }
 
 impl Wanted<'_> {
     pub fn chosen(&self) -> impl Iterator<Item = &Column> {
-        [self.user, self.post, self.time, self.event].into_iter().flatten()
+        [self.user, self.guest, self.post, self.time, self.event].into_iter().flatten()
     }
 
-    /// Whether the flags do without a header.
+    pub fn is_in_partition(&self, name: &str) -> bool {
+        self.partition.iter().any(|(known, _)| simplified(known) == simplified(name))
+    }
+
+    /// Whether the flags and the folders do without a header.
     pub fn is_by_number(&self) -> bool {
-        let is_number = |column| matches!(column, Some(&Column::Index(_)));
-        is_number(self.user) && is_number(self.post) && (self.times == Times::Ignored || is_number(self.time))
+        let needs_none = |role: &Role, column: Option<&Column>| {
+            matches!(column, Some(Column::Index(_))) || role.find(column, &[], self.partition).is_ok()
+        };
+        needs_none(&USER, self.user)
+            && needs_none(&POST, self.post)
+            && (self.times == Times::Ignored || needs_none(&TIME, self.time))
     }
 
     /// The error lists the columns, and the flags to use.
     pub fn find(&self, names: &[String]) -> Result<Places, String> {
-        let time = (self.times != Times::Ignored).then(|| TIME.find(self.time, names)).transpose();
+        let find = |role: &Role, column| role.find(column, names, self.partition);
+        let time = (self.times != Times::Ignored).then(|| find(&TIME, self.time)).transpose();
         let time = time.map_err(|problem| match self.times {
             Times::NeededOrSeenNow => problem + ", or give --seen-now to count every row as seen now",
             _ => problem,
         });
-        let event = self.event.map(|column| EVENT.find(Some(column), names)).transpose();
-        let problems = match (USER.find(self.user, names), POST.find(self.post, names), time, event) {
-            (Ok(user), Ok(post), Ok(time), Ok(event)) => {
+        let guest = self.guest.map(|column| find(&GUEST, Some(column))).transpose();
+        let event = self.event.map(|column| find(&EVENT, Some(column))).transpose();
+        let problems = match (find(&USER, self.user), guest, find(&POST, self.post), time, event) {
+            (Ok(user), Ok(guest), Ok(post), Ok(time), Ok(event)) => {
                 if user != post && time.as_ref().is_none_or(|time| ![&user, &post].contains(&time)) {
-                    return Ok(Places { user, post, time, event });
+                    return Ok(Places { user, guest, post, time, event });
                 }
                 vec!["the user, the post and the time need a column each".to_owned()]
             }
-            (user, post, time, event) => {
-                [user.err(), post.err(), time.err(), event.err()].into_iter().flatten().collect()
+            (user, guest, post, time, event) => {
+                [user.err(), guest.err(), post.err(), time.err(), event.err()].into_iter().flatten().collect()
             }
         };
-        let list: Vec<_> =
-            names.iter().zip(1..).take(50).map(|(name, n)| format!("{n} {}", super::quoted(name))).collect();
-        Err(format!("its columns are {}\n  {}", list.join(", "), problems.join("\n  ")))
+        let own = names.iter().zip(1..).take(50).map(|(name, n)| format!("{n} {}", super::quoted(name)));
+        let folders =
+            self.partition.iter().map(|(name, _)| format!("{} from its folder", super::quoted(name)));
+        Err(format!(
+            "its columns are {}\n  {}",
+            Vec::from_iter(own.chain(folders)).join(", "),
+            problems.join("\n  ")
+        ))
     }
 }

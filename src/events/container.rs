@@ -1,43 +1,20 @@
-//! What the rows come in: folders, compression, and a file that is one JSON array.
+//! What the rows come in: compression, and a file that is one JSON array.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::LazyLock;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use flate2::bufread::MultiGzDecoder;
 use indicatif::ProgressBar;
 use regex::bytes::Regex;
-use walkdir::{DirEntry, WalkDir};
 
 use super::STANDARD_INPUT;
 
 /// An array of objects or arrays, or an empty one. `["ann", "p1"]` is a row of JSON Lines.
 static ARRAY_OF_ROWS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"^\x{feff}?\s*\[\s*(\{\s*["}]|\[|\]\s*$)"#).expect("the pattern is valid"));
-
-/// `paths`, with each folder replaced by its files in the order of their names. Hidden files
-/// are left out, and so are markers such as `_SUCCESS`.
-pub fn files(paths: &[PathBuf]) -> Result<Vec<PathBuf>> {
-    let is_data =
-        |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().to_string_lossy().starts_with(['.', '_']);
-    let mut files = Vec::new();
-    for path in paths {
-        if path == STANDARD_INPUT || !path.is_dir() {
-            files.push(path.clone());
-            continue;
-        }
-        let before = files.len();
-        for entry in
-            WalkDir::new(path).follow_links(true).sort_by_file_name().into_iter().filter_entry(is_data)
-        {
-            files.extend(Some(entry?).filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path));
-        }
-        ensure!(files.len() > before, "the folder {path:?} has no files to read");
-    }
-    Ok(files)
-}
 
 pub enum Container {
     Parquet(File),
@@ -74,6 +51,13 @@ pub fn open(path: &Path, bytes_read: &ProgressBar) -> Result<Container> {
         [b'P', b'A', b'R', b'1', ..0x20, ..] => {
             bail!("it is Parquet, which is read from its end: give it as a plain file")
         }
+        [b'P', b'A', b'R', b'E', ..] if str::from_utf8(&start).is_err() => bail!(super::parquet::ENCRYPTED),
+        [b'O', b'R', b'C', ..] if start.contains(&0) => bail!("it is ORC: export it as Parquet or CSV"),
+        [b'O', b'b', b'j', 1, ..] => bail!("it is Avro: export it as Parquet or JSON"),
+        [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] => {
+            bail!("it is an Arrow or Feather file: export it as Parquet")
+        }
+        [0x04, 0x22, 0x4d, 0x18, ..] => bail!("it is compressed with LZ4: use `lz4 -dc FILE | unseen ... -`"),
         [b'P', b'K', 3, 4, ..] if !is_sheet() => {
             bail!("it is a zip archive: unpack it with `unzip`, and give the files")
         }

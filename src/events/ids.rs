@@ -6,6 +6,10 @@ use super::quoted;
 const MISSING: [&str; 12] =
     ["NA", "N/A", "#N/A", "<NA>", "NULL", "Null", "null", "NaN", "nan", "None", "undefined", "\\N"];
 
+pub fn word_for_missing(text: &str) -> Option<&'static str> {
+    MISSING.into_iter().find(|&word| word == text)
+}
+
 pub fn is_missing(text: &str) -> bool {
     text.is_empty() || MISSING.contains(&text)
 }

@@ -10,7 +10,7 @@ use super::columns::{Column, simplified};
 use super::lines::Lines;
 use super::paths::{self, Object};
 use super::sink::Sink;
-use super::{NOT_UTF8, Reader};
+use super::{FileReader, NOT_UTF8};
 
 fn parse<'a, T: serde::Deserialize<'a>>(line: &'a [u8], kind: &str) -> Result<T, String> {
     let line = str::from_utf8(line).map_err(|_| NOT_UTF8)?;
@@ -43,7 +43,7 @@ pub fn has_arrays(sample: &[Vec<u8>]) -> bool {
     is_most(sample, |line| array(line).is_ok())
 }
 
-impl Reader<'_> {
+impl FileReader<'_> {
     pub(super) fn read_objects(
         &self,
         mut lines: Lines<'_>,
@@ -64,10 +64,13 @@ impl Reader<'_> {
             "line {} is not a whole JSON object: JSON Lines has one on each line",
             lines.number + 1
         );
-        // The first rows may all have an empty list there, or be of kinds that lack it.
+        // The first rows may all have an empty list there, be of kinds that lack it, or be all users' or all guests'.
         for column in wanted.chosen() {
             if let Column::Name(path) = column
-                && (path.contains('.') || wanted.event.is_some() && Some(column) != wanted.event)
+                && (path.contains('.')
+                    || wanted.event.is_some() && Some(column) != wanted.event
+                    || wanted.guest.is_some() && [wanted.user, wanted.guest].contains(&Some(column)))
+                && !wanted.is_in_partition(path)
                 && !names.iter().any(|name| simplified(name) == simplified(path))
             {
                 names.insert(path.clone());
@@ -75,7 +78,7 @@ impl Reader<'_> {
         }
         let names: Vec<_> = names.into_iter().collect();
         let places = wanted.find(&names).map_err(|problem| anyhow!(problem))?;
-        sink.note_columns(self, &names);
+        sink.note_columns(self, &names, &places);
 
         let mut line = Vec::new();
         while lines.next(&mut line)? {
@@ -97,7 +100,7 @@ impl Reader<'_> {
     ) -> Result<()> {
         let rows: Vec<_> = sample.iter().filter_map(|line| array(line).ok()).collect();
         let (layout, mut line) = (self.layout(&rows).map_err(|problem| anyhow!(problem))?, Vec::new());
-        sink.note_columns(self, layout.names());
+        sink.note_columns(self, layout.names(), &layout.places);
         while lines.next(&mut line)? {
             let row = array(&line);
             if !line.trim_ascii().is_empty() && !row.as_ref().is_ok_and(|row| layout.is_header(row)) {

@@ -1,8 +1,10 @@
-//! The reader of event logs that `import` and `replay` share.
+//! The reader of event logs that `import`, `replay` and `verify` share.
 
 mod cells;
 mod columns;
 mod container;
+mod delta;
+mod folders;
 mod ids;
 mod json;
 mod lines;
@@ -17,7 +19,6 @@ mod tests;
 mod times;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail};
 use indicatif::ProgressBar;
@@ -25,13 +26,14 @@ use jiff::tz::TimeZone;
 use regex::Regex;
 
 pub use columns::{Column, Times};
-pub use container::files;
+pub use folders::{LogFile, files};
 pub use sink::Notes;
 pub use times::time_zone;
 
 use crate::history::Time;
 use columns::Wanted;
 use container::Container;
+use folders::Partition;
 use lines::Lines;
 use sink::{BadRow, Sink};
 use times::TimeReader;
@@ -42,8 +44,10 @@ const NOT_UTF8: &str = "it is not UTF-8 text: save it as UTF-8";
 /// Which files to read, and whatever they do not tell themselves.
 #[derive(Clone)]
 pub struct Logs {
-    pub files: Vec<PathBuf>,
+    pub files: Vec<LogFile>,
     pub user_column: Option<Column>,
+    /// For the rows without a user.
+    pub guest_column: Option<Column>,
     pub post_column: Option<Column>,
     pub time_column: Option<Column>,
     pub event_column: Option<Column>,
@@ -53,6 +57,7 @@ pub struct Logs {
     pub namespace: String,
     pub post_pattern: Option<Regex>,
     pub delimiter: Option<String>,
+    pub escape: Option<u8>,
     pub time_format: Option<String>,
     /// The zone of times that name none.
     pub timezone: TimeZone,
@@ -70,7 +75,7 @@ fn quoted(text: &str) -> String {
 impl Logs {
     /// The files' total size. `None` if one is a stream, which can be read only once.
     pub fn total_bytes(&self) -> Option<u64> {
-        let size = |path: &PathBuf| {
+        let size = |LogFile { path, .. }: &LogFile| {
             let metadata =
                 path.metadata().ok().filter(|metadata| metadata.is_file() && path != STANDARD_INPUT);
             metadata.map(|metadata| metadata.len())
@@ -84,7 +89,7 @@ impl Logs {
     }
 
     fn file_name(&self, index: usize) -> String {
-        match &self.files[index] {
+        match &self.files[index].path {
             path if path == STANDARD_INPUT => "standard input".to_owned(),
             path => path.to_string_lossy().replace('\n', "\\n"),
         }
@@ -146,14 +151,15 @@ impl<'a> Reader<'a> {
         notes: &mut Notes,
         mut each: impl FnMut(Event<'_>) -> Result<()>,
     ) -> Result<()> {
-        for (file, path) in self.logs.files.iter().enumerate() {
+        for (file, LogFile { path, partition }) in self.logs.files.iter().enumerate() {
+            let reader = FileReader { logs: self.logs, need: self.need, times: &self.times, partition };
             let read = container::open(path, bytes_read).and_then(|container| {
                 let source = Source { file, number: 0, has_lines: matches!(container, Container::Lines(_)) };
                 let mut sink = Sink::new(self.logs, source, notes, &mut each);
                 match container {
-                    Container::Parquet(file) => self.read_parquet(file, bytes_read, &mut sink),
+                    Container::Parquet(file) => reader.read_parquet(file, bytes_read, &mut sink),
                     Container::Lines(input) | Container::Array(input) => {
-                        self.read_lines(Lines::new(input), &mut sink)
+                        reader.read_lines(Lines::new(input), &mut sink)
                     }
                 }
                 .map(|()| sink.judge_posts())
@@ -167,7 +173,17 @@ impl<'a> Reader<'a> {
         }
         Ok(())
     }
+}
 
+/// Reads one of the files.
+struct FileReader<'a> {
+    logs: &'a Logs,
+    need: Times,
+    times: &'a TimeReader,
+    partition: &'a Partition,
+}
+
+impl FileReader<'_> {
     fn read_lines(&self, mut lines: Lines<'_>, sink: &mut Sink<'_>) -> Result<()> {
         let sample = lines.sample()?;
         match sample.first() {
@@ -183,9 +199,14 @@ impl<'a> Reader<'a> {
     }
 
     fn wanted(&self) -> Wanted<'_> {
-        let Logs { user_column, post_column, time_column, event_column, .. } = self.logs;
-        let [user, post, time, event] =
-            [user_column, post_column, time_column, event_column].map(Option::as_ref);
-        Wanted { user, post, time, event, times: self.need }
+        Wanted {
+            user: self.logs.user_column.as_ref(),
+            guest: self.logs.guest_column.as_ref(),
+            post: self.logs.post_column.as_ref(),
+            time: self.logs.time_column.as_ref(),
+            event: self.logs.event_column.as_ref(),
+            times: self.need,
+            partition: self.partition,
+        }
     }
 }

@@ -25,11 +25,41 @@ pub fn in_object<'a>(object: &Object<'a>, path: &str, depth: usize) -> Cell<'a> 
         [(path, "")].into_iter().chain(splits).find_map(|(key, rest)| Some((*object.get(key)?, rest)));
     match found.or_else(|| Some((unwrapped(object)?, path))) {
         Some((value, rest)) => in_json(value.get(), rest, depth + 1),
-        None if path.is_empty() => {
-            Cell::Lacking("it has an object where a string or a number should be".into())
-        }
+        None if path.is_empty() => typed_value(object)
+            .unwrap_or_else(|| Cell::Lacking("it has an object where a string or a number should be".into())),
         None => Cell::Absent(path.to_owned()),
     }
+}
+
+/// One of a list of keys and values, as GA4 and exported maps have.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pair<'a> {
+    key: String,
+    #[serde(borrow)]
+    value: &'a RawValue,
+}
+
+/// The value whose key starts `path`. `None` if these are no pairs, or the path is into each of them.
+fn in_pairs<'a>(items: &[&'a RawValue], path: &str, depth: usize) -> Option<Cell<'a>> {
+    let first_word = path.split('.').next().filter(|word| !word.is_empty() && !items.is_empty())?;
+    let pairs = items.iter().map(|item| serde_json::from_str::<Pair<'_>>(item.get()).ok());
+    let object: Object<'_> =
+        pairs.map(|pair| pair.map(|pair| (pair.key, pair.value))).collect::<Option<_>>()?;
+    let is_into_each = ["key", "value"].contains(&first_word) && !object.contains_key(first_word);
+    (!is_into_each).then(|| in_object(&object, path, depth))
+}
+
+/// GA4 has a field for each type that a value can have, and sets one.
+fn typed_value<'a>(object: &Object<'a>) -> Option<Cell<'a>> {
+    const FIELDS: [&str; 4] = ["string_value", "int_value", "double_value", "float_value"];
+    let mut values = FIELDS.iter().filter_map(|&field| object.get(field)).peekable();
+    values.peek()?;
+    Some(
+        values
+            .find(|value| value.get() != "null")
+            .map_or(Cell::Null, |value| in_json(value.get(), "", DEEPEST)),
+    )
 }
 
 /// An array on the way gives a list, with a cell for each element.
@@ -38,12 +68,15 @@ pub fn in_json<'a>(json: &'a str, path: &str, depth: usize) -> Cell<'a> {
         _ if depth > DEEPEST => return Cell::Lacking("it is nested too deeply".into()),
         Some(b'{') => serde_json::from_str(json).map(|object| in_object(&object, path, depth)),
         Some(b'[') => serde_json::from_str::<Vec<&RawValue>>(json).map(|items| {
-            Cell::List(items.into_iter().map(|item| in_json(item.get(), path, depth + 1)).collect())
+            in_pairs(&items, path, depth + 1).unwrap_or_else(|| {
+                Cell::List(items.into_iter().map(|item| in_json(item.get(), path, depth + 1)).collect())
+            })
         }),
         Some(b'"') => {
             serde_json::from_str(json).map(|text| at_path(Cell::Text(Cow::Owned(text)), path, depth + 1))
         }
         _ if !path.is_empty() => return Cell::Absent(path.to_owned()),
+        _ if json == "null" => return Cell::Null,
         _ => return json.parse().map_or(Cell::Text(json.into()), Cell::Truth),
     };
     cell.unwrap_or_else(|error| Cell::Lacking(format!("a value in it is not valid JSON ({error})")))

@@ -2,7 +2,8 @@
 //!
 //! The csv crate does the parsing. It gets the rows one at a time from `Feed`,
 //! which adds what it lacks: a delimiter of several bytes, a space before an
-//! opening quote, a bound on a row's size, and an error for a quote left open.
+//! opening quote, a bound on a row's size, and an error for a quote that is left open
+//! or escaped in another way than it was told.
 
 use std::io::{self, Read};
 
@@ -16,10 +17,11 @@ const SEPARATOR: u8 = 0xff;
 pub struct Rows<'a>(csv::Reader<Feed<'a>>);
 
 impl<'a> Rows<'a> {
-    pub fn new(lines: Lines<'a>, delimiter: &str) -> Self {
+    pub fn new(lines: Lines<'a>, delimiter: &str, escape: Option<u8>) -> Self {
         let feed = Feed {
             lines,
             delimiter: delimiter.into(),
+            escape,
             line: Vec::new(),
             row: io::Cursor::default(),
             first_line: 0,
@@ -61,6 +63,8 @@ enum Place {
 struct Feed<'a> {
     lines: Lines<'a>,
     delimiter: Vec<u8>,
+    /// What comes before a quote inside quotes, if a flag has said so.
+    escape: Option<u8>,
     line: Vec<u8>,
     row: io::Cursor<Vec<u8>>,
     first_line: u64,
@@ -71,6 +75,7 @@ impl Feed<'_> {
     fn assemble(&mut self, row: &mut Vec<u8>) -> io::Result<()> {
         self.first_line = self.lines.number + 1;
         let mut place = Place::CellStart;
+        let (mut has_backslash_quote, mut has_stray_quote) = (false, false);
         while row.len() <= MAX_LINE_BYTES && self.lines.next(&mut self.line)? {
             let mut rest = &self.line[..];
             while let [byte, after @ ..] = rest {
@@ -80,6 +85,24 @@ impl Feed<'_> {
                     continue;
                 }
                 rest = after;
+                if place == Place::Quoted && *byte != b'"' {
+                    match after {
+                        [next, later @ ..] if Some(*byte) == self.escape && [b'"', *byte].contains(next) => {
+                            row.extend_from_slice(if *next == b'"' { b"\"\"" } else { &after[..1] });
+                            rest = later;
+                            continue;
+                        }
+                        [b'"', ..] => has_backslash_quote |= *byte == b'\\' && self.escape.is_none(),
+                        _ => {}
+                    }
+                }
+                if has_backslash_quote {
+                    has_stray_quote |= match place {
+                        Place::Bare => *byte == b'"',
+                        Place::AfterQuote => !b"\" \t".contains(byte),
+                        _ => false,
+                    };
+                }
                 place = match (place, byte) {
                     (Place::CellStart, b' ' | b'\t') => continue,
                     (Place::CellStart | Place::AfterQuote, b'"') => Place::Quoted,
@@ -92,10 +115,16 @@ impl Feed<'_> {
             }
             row.push(b'\n');
             if place != Place::Quoted {
-                return Ok(());
+                break;
             }
         }
-        if row.is_empty() {
+        // By itself `\"` may be a backslash at the end of a cell, as in a Windows path.
+        if has_backslash_quote && (has_stray_quote || place == Place::Quoted) {
+            let line = self.first_line;
+            return Err(io::Error::other(format!(
+                r#"the row at line {line} has \" inside quotes, as Spark writes a quote: give --escape '\'"#
+            )));
+        } else if place != Place::Quoted {
             return Ok(());
         }
         let within = if row.len() > MAX_LINE_BYTES { " within 1 MiB" } else { "" };

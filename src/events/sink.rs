@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::cells::{Cell, Cells, is_guid_in_braces};
-use super::columns::EVENT;
+use super::columns::{EVENT, Place, Places};
 use super::spread::Found;
-use super::{Event, Logs, Reader, Source, quoted};
+use super::{Event, FileReader, Logs, Source, quoted};
 
 /// The skipped rows that are shown. The rest are only counted.
 const SKIPS_SHOWN: u64 = 10;
@@ -21,6 +21,8 @@ const ROWS_JUDGED: u64 = 1_000;
 /// What became of the rows that gave no event.
 pub struct Notes {
     may_skip: bool,
+    /// Good or bad.
+    rows: u64,
     pub skipped: u64,
     /// Rows whose list is empty, or has no match of the pattern.
     pub without_posts: u64,
@@ -42,12 +44,19 @@ impl Notes {
         let (passed_over, advised) = Default::default();
         Self {
             may_skip: logs.skip_bad_rows,
+            rows: 0,
             skipped: 0,
             without_posts: 0,
             passed_over,
             advised,
             show: Box::new(show),
         }
+    }
+
+    /// An empty file among others is fine, but a log without any row is a mistake.
+    pub fn ensure_rows(&self) -> Result<()> {
+        ensure!(self.rows > 0, "the log has no rows");
+        Ok(())
     }
 
     /// Counts a row that cannot be used, or stops at it.
@@ -107,9 +116,17 @@ impl<'a> Sink<'a> {
         }
     }
 
-    pub fn note_columns(&mut self, reader: &Reader<'_>, names: &[String]) {
-        if let Some(name) =
-            names.iter().find(|name| reader.logs.event_column.is_none() && EVENT.is_usually(name))
+    pub fn note_columns(&mut self, reader: &FileReader<'_>, names: &[String], places: &Places) {
+        if let (None, Some(Place::Partition(name, _))) = (&reader.logs.time_column, &places.time) {
+            let name = quoted(name);
+            self.advise(
+                "--time-column",
+                format_args!("times are taken from the folder's {name}. For another column"),
+            );
+        }
+        let mut names = names.iter().chain(reader.partition.iter().map(|(name, _)| name));
+        if reader.logs.event_column.is_none()
+            && let Some(name) = names.find(|name| EVENT.is_usually(name))
         {
             let namespace = &reader.logs.namespace;
             self.advise(
@@ -129,8 +146,14 @@ impl<'a> Sink<'a> {
         }
     }
 
-    pub fn row(&mut self, reader: &Reader<'_>, number: u64, cells: Result<Cells<'_>, String>) -> Result<()> {
+    pub fn row(
+        &mut self,
+        reader: &FileReader<'_>,
+        number: u64,
+        cells: Result<Cells<'_>, String>,
+    ) -> Result<()> {
         self.source.number = number;
+        self.notes.rows += 1;
         let source = self.source;
         if let (Ok([_, Some(Cell::Text(post)), ..]), None) = (&cells, &reader.logs.post_pattern)
             && post.starts_with('{')

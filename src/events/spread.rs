@@ -1,7 +1,7 @@
 //! From a row's cells to its events: the one path that every container's rows take.
 
 use super::cells::{self, Cell, Cells};
-use super::{Reader, ids};
+use super::{FileReader, ids};
 use crate::history::Time;
 
 /// What one post of a row comes to.
@@ -19,6 +19,8 @@ pub enum Found<'a> {
 fn text<'a>(cell: Option<&'a Cell<'_>>, what: &str) -> Result<&'a str, String> {
     match cell {
         Some(Cell::Text(text)) => Ok(text),
+        Some(Cell::Word(word)) => Ok(word),
+        Some(Cell::Null) => Ok("null"),
         Some(Cell::Lacking(cause)) => Err(cause.clone()),
         Some(Cell::Absent(path)) => Err(format!("it has no {path:?}")),
         _ => Err(format!("the {what} is neither a string nor a number")),
@@ -29,7 +31,7 @@ fn list<'a, 'c>(cell: Option<&'a Cell<'c>>) -> Option<&'a [Cell<'c>]> {
     if let Some(Cell::List(cells)) = cell { Some(cells) } else { None }
 }
 
-impl Reader<'_> {
+impl FileReader<'_> {
     /// Opens the lists that are written as text.
     pub(super) fn with_lists<'c>(&self, [user, post, time, kind]: Cells<'c>) -> Cells<'c> {
         let post = post.map(|post| match &self.logs.post_pattern {
@@ -84,11 +86,21 @@ impl Reader<'_> {
                 return Err(format!("it has {other} {what} for {len} posts"));
             }
             let element = |index| cells.map(|cell| list(cell).map_or(cell, |cells| cells.get(index)));
-            return (0..len).try_for_each(|index: usize| self.spread_lists(element(index), each));
+            // A null among a list's posts is no post.
+            let has_post = |&index: &usize| list(post).is_none_or(|posts| posts[index] != Cell::Null);
+            return (0..len).filter(has_post).try_for_each(|index| self.spread_lists(element(index), each));
         }
 
-        let id = |cell, what| ids::id(text(cell, what)?, what, self.logs.max_id_bytes);
-        let (user, post) = (id(user, "user")?, id(post, "post")?);
+        let id = |cell: Option<&'a Cell<'_>>, what| match cell {
+            Some(Cell::Word(word)) => Ok(*word),
+            _ => ids::id(text(cell, what)?, what, self.logs.max_id_bytes),
+        };
+        let is_guest = || text(user, "user").is_ok_and(|text| ids::is_missing(text.trim()));
+        let advised = |problem: String| match self.logs.guest_column.is_none() && is_guest() {
+            true => format!("{problem}. If that is a guest, name the column of its id with --guest-column"),
+            false => problem,
+        };
+        let (user, post) = (id(user, "user").map_err(advised)?, id(post, "post")?);
         let time = time.map(|cell| match *cell {
             Cell::Time(time, is_local) => self.times.typed(time, is_local),
             _ => self.times.read(text(time, "time")?.trim()),

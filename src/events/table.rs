@@ -4,18 +4,18 @@ use anyhow::{Result, anyhow, bail};
 use csv::ByteRecord;
 
 use super::cells::{Cell, Cells};
-use super::columns::{POST, Places, TIME, USER};
+use super::columns::{POST, Place, Places, Role, TIME, USER};
 use super::lines::Lines;
 use super::rows::{Rows, width};
 use super::sink::Sink;
 use super::spread::Found;
-use super::{NOT_UTF8, Reader, ids};
+use super::{FileReader, NOT_UTF8, ids};
 
 const DELIMITERS: [&str; 5] = [",", "\t", ";", "::", "|"];
 
 #[derive(Clone)]
 pub struct Layout {
-    places: Places,
+    pub places: Places,
     /// With the number of rows of title above it.
     header: Option<(usize, Vec<String>)>,
     /// No row has more cells.
@@ -51,16 +51,19 @@ impl Layout {
         let has =
             |header: &[String], at: usize| row.get(at).map(<[u8]>::trim_ascii) == Some(header[at].as_bytes());
         self.header.as_ref().is_some_and(|(_, header)| {
-            has(header, self.places.user.index) && has(header, self.places.post.index)
+            [&self.places.user, &self.places.post]
+                .into_iter()
+                .filter_map(Place::index)
+                .all(|at| has(header, at))
         })
     }
 }
 
-impl Reader<'_> {
+impl FileReader<'_> {
     pub(super) fn read_table(&self, lines: Lines<'_>, sample: &[Vec<u8>], sink: &mut Sink<'_>) -> Result<()> {
         let (delimiter, layout) = self.choose_layout(sample)?;
-        let (mut rows, mut row) = (Rows::new(lines, delimiter), ByteRecord::new());
-        sink.note_columns(self, layout.names());
+        let (mut rows, mut row) = (Rows::new(lines, delimiter, self.logs.escape), ByteRecord::new());
+        sink.note_columns(self, layout.names(), &layout.places);
         if let Some((titles, names)) = &layout.header {
             for _ in 0..*titles {
                 rows.next(&mut row)?;
@@ -89,7 +92,7 @@ impl Reader<'_> {
         let (mut fits, mut misfits) = (Vec::new(), Vec::new());
         for delimiter in delimiters {
             let (mut reader, mut row, mut rows) =
-                (Rows::new(Lines::over(sample), delimiter), ByteRecord::new(), Vec::new());
+                (Rows::new(Lines::over(sample), delimiter, self.logs.escape), ByteRecord::new(), Vec::new());
             // The sample may end inside a quote.
             while let Ok(Some(_)) = reader.next(&mut row) {
                 rows.push(row.clone());
@@ -148,9 +151,9 @@ impl Reader<'_> {
             let likeliest =
                 all_names.iter().rev().max_by_key(|names| (names.iter().filter(usual).count(), names.len()));
             let problem = likeliest.and_then(|names| wanted.find(names).err());
-            return Err(
-                problem.unwrap_or_else(|| "its first row opens a quote that is not closed".to_owned())
-            );
+            return Err(problem.unwrap_or_else(|| {
+                r"its first row opens a quote that is not closed; Spark's CSV needs --escape '\'".to_owned()
+            }));
         };
         let headless = Layout {
             places: places.clone(),
@@ -177,8 +180,8 @@ impl Reader<'_> {
 }
 
 fn has_usual_names(names: &[String], Places { user, post, time, .. }: &Places) -> bool {
-    (USER.is_usually(&names[user.index]) && POST.is_usually(&names[post.index]))
-        || time.as_ref().is_some_and(|time| TIME.is_usually(&names[time.index]))
+    let is_usual = |role: &Role, place: &Place| place.index().is_some_and(|at| role.is_usually(&names[at]));
+    is_usual(&USER, user) && is_usual(&POST, post) || time.as_ref().is_some_and(|time| is_usual(&TIME, time))
 }
 
 /// With columns given by number, a header shows by its usual names, or by words
@@ -186,5 +189,6 @@ fn has_usual_names(names: &[String], Places { user, post, time, .. }: &Places) -
 fn reads_as_header(names: &[String], places: &Places) -> bool {
     let is_word =
         |at: usize| !ids::is_missing(&names[at]) && !names[at].contains(|c: char| c.is_ascii_digit());
-    has_usual_names(names, places) || places.time.is_some() && places.indexes().all(is_word)
+    let has_own_time = places.time.as_ref().and_then(Place::index).is_some();
+    has_usual_names(names, places) || has_own_time && places.indexes().all(is_word)
 }

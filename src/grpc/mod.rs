@@ -32,7 +32,7 @@ pub use server::{Options, State, serve};
 #[cfg(test)]
 pub use snapshot::snapshot;
 pub use tls::acceptor;
-pub use validate::timestamp;
+pub use validate::{time_of, timestamp};
 pub use wire::oracle::agree_with_prost;
 
 use codec::Encoded;

@@ -74,7 +74,13 @@ fn time(Timestamp { seconds, nanos }: Timestamp, field: &str) -> Result<Time, St
     if !TIMESTAMP_SECONDS.contains(&seconds) || !(0..1_000_000_000).contains(&nanos) {
         return Err(invalid(field, "is not a valid timestamp: its seconds must be Unix seconds"));
     }
-    Ok(Time(seconds * 1_000_000 + i64::from(nanos / 1_000)))
+    Ok(time_of(Some(Timestamp { seconds, nanos })))
+}
+
+/// An unset one is 1970.
+pub fn time_of(timestamp: Option<Timestamp>) -> Time {
+    let Timestamp { seconds, nanos } = timestamp.unwrap_or_default();
+    Time(seconds.saturating_mul(1_000_000).saturating_add(i64::from(nanos / 1_000)))
 }
 
 pub fn timestamp(time: Time) -> Timestamp {

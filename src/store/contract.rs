@@ -235,7 +235,9 @@ async fn sled_keeps_it() {
 pub async fn connect(url: &str) -> ValkeyStore {
     let (url, prefix) = (url.parse().unwrap(), "unseen:".parse().unwrap());
     let (tls, timeout) = (StoreTls::default(), Duration::from_secs(20));
-    ValkeyStore::connect(ValkeyOptions { url, tls, prefix, wait_replicas: 0, timeout }).await.unwrap()
+    ValkeyStore::connect(ValkeyOptions { url, tls, password_file: None, prefix, wait_replicas: 0, timeout })
+        .await
+        .unwrap()
 }
 
 async fn a_server_keeps_it(url: &str) {

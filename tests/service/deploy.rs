@@ -30,8 +30,8 @@ async fn run_base(name: &str, store: Option<&str>) -> Vec<Value> {
             && container["resources"]["limits"]["memory"].is_string()
     );
 
-    let mut moves = vec![("0.0.0.0:50051".to_owned(), "127.0.0.1:0".to_owned())];
-    moves.push(("0.0.0.0:9090".to_owned(), "127.0.0.1:0".to_owned()));
+    let mut moves = vec![("[::]:50051".to_owned(), "127.0.0.1:0".to_owned())];
+    moves.push(("[::]:9090".to_owned(), "127.0.0.1:0".to_owned()));
     for mount in items(&container["volumeMounts"]) {
         let (name, volume) =
             (mount["name"].as_str().unwrap(), items(&pod["volumes"]).find(|v| v["name"] == mount["name"]));
@@ -86,13 +86,14 @@ async fn each_base_starts_the_binary_and_answers_its_probes() {
             |object| object["spec"]["volumeClaimTemplates"].is_array() && object["spec"]["replicas"] == 1
         )
     );
+    assert!(sled.iter().all(|object| object["spec"]["clusterIP"].is_null()));
     let shared = run_base("shared-store", Some(&Node::valkey(&[]).await.url())).await;
     assert!(shared.iter().any(|object| object["spec"]["clusterIP"] == "None"));
     assert!(shared.iter().any(|object| object["kind"] == "PodDisruptionBudget"));
 }
 
 #[tokio::test(flavor = "multi_thread")]
-#[ignore = "needs go, buf and valkey-server"]
+#[ignore = "needs go and valkey-server"]
 async fn replicas_are_restarted_and_rekeyed_under_load_without_a_failed_call_or_a_repeat() {
     let (scratch, node, old, new) =
         (Scratch::new(), Node::valkey(&[]).await, Certificates::new(), Certificates::new());

@@ -67,10 +67,12 @@ fn an_import_that_achieves_nothing_says_why() {
     import(&server, &[&timeless]).fails_with(&["--time-column", "--seen-now"]);
     import(&server, &[&timeless, "--seen-now", "--post-pattern=N"]).fails_with(&["every row was"]);
     import(&server, &[&scratch.path("absent.csv")]).fails_with(&["absent.csv"]);
+    let (header, empty) = (scratch.write("header.csv", "user,post,time\n"), scratch.write("empty.csv", ""));
+    for flags in [&[][..], &["--dry-run"]] {
+        import(&server, &[&header, &empty]).args(flags).fails_with(&["no rows"]);
+    }
     assert!(
-        import(&server, &[&scratch.write("header.csv", "user,post,time\n")])
-            .succeeds()
-            .starts_with("0 rows imported")
+        import(&server, &[&header, &old, &empty, "--shift-to-now"]).succeeds().starts_with("1 rows imported")
     );
 }
 

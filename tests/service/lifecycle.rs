@@ -152,3 +152,11 @@ async fn it_waits_for_a_store_that_is_down_at_its_start() {
         mistaken.log()
     );
 }
+
+#[tokio::test]
+async fn any_address_of_ipv6_takes_ipv4_too() {
+    let token = Scratch::new();
+    let mut server = Server::fresh(&["--listen", "[::]:0", "--token-file", &token.write("token", "secret")]);
+    server.address = format!("127.0.0.1:{}", server.address.rsplit(':').next().unwrap());
+    assert!(server.is_healthy().await);
+}

@@ -6,10 +6,12 @@
 #![allow(clippy::unwrap_used, reason = "a failed step fails the test")]
 
 mod access;
+mod answers;
 mod backup;
 mod behaviour;
 mod crashes;
 mod damage;
+mod dashboard;
 mod deploy;
 mod disk;
 mod failover;
@@ -20,6 +22,7 @@ mod reload;
 mod replay;
 mod replicas;
 mod store_faults;
+mod store_setups;
 mod support;
 mod tools;
 mod watching;

@@ -59,15 +59,39 @@ fn a_costly_list_lowers_the_cost_weighted_rate() {
 }
 
 #[test]
-fn an_empty_log_gives_an_empty_report() {
-    let scratch = Scratch::new();
-    let text = replay(&scratch.write("empty.dat", ""), &["--plot", &scratch.path("plot.svg")]);
-    assert!(
-        text.starts_with("0 events, 0 users")
-            && text.contains("repeats let through")
-            && !text.contains("NaN"),
-        "{text}"
-    );
+fn an_empty_log_is_refused() {
+    unseen().args(["replay", &Scratch::new().write("empty.dat", "")]).fails_with(&["no rows"]);
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_replay_projects_valkeys_memory() {
+    let (scratch, mut rng, now) = (Scratch::new(), fastrand::Rng::with_seed(1), ago(60).unwrap().seconds);
+    let (sets, store) = (Node::valkey(&[]).await, Node::valkey(&[]).await);
+    let server = Server::with(&["--store", &store.url()]);
+    server.client().mark("loads-the-scripts", "", &ids("p1")).await;
+    let used = |node: &Node| node.info::<f64>("used_memory").unwrap();
+    let (mut rows, mut adds, before) =
+        (String::from("user,post,time\n"), redis::pipe(), [&store, &sets].map(used));
+    for user in 0..10_000 {
+        // Most users are light, as in real logs.
+        for _ in 0..(1.0 / rng.f64()).min(300.0) as u32 {
+            let (post, time) = (format!("{:07}", rng.u32(..3_000_000)), now - rng.i64(0..28 * 86_400));
+            rows += &format!("{user},{post},{time}\n");
+            adds.zadd(format!("seen:{user}"), post, time).expire(format!("seen:{user}"), 86_400);
+        }
+    }
+    adds.exec(&mut redis::Client::open(sets.url()).unwrap().get_connection().unwrap()).unwrap();
+    let log = scratch.write("log.csv", rows);
+    unseen().args(["import", &log, "--server", &server.url()]).succeeds();
+    drop(server);
+    let report: Value = serde_json::from_str(&unseen().args(["replay", &log, "--json"]).succeeds()).unwrap();
+    for ((key, node), before) in
+        [("valkey_bytes", &store), ("valkey_bytes_as_sorted_sets", &sets)].into_iter().zip(before)
+    {
+        let (projected, real) = (report[0][key].as_f64().unwrap(), used(node) - before);
+        assert!((0.85..1.15).contains(&(projected / real)), "{key} is {projected}, and Valkey uses {real}");
+    }
 }
 
 #[test]

@@ -113,6 +113,15 @@ async fn sorted_sets_become_a_log_that_imports() {
         script
     };
     script("absent:").fails_with(&["no sorted set"]);
+    for (key, prefix, pattern, user) in
+        [("tag:{42}", "tag:", "tag:{USER}", "42"), ("user:43:seen", "user:", "user:USER:seen", "43")]
+    {
+        [key, "user:44:following"].into_iter().for_each(|key| node.run(&["ZADD", key, "1", "p1"]));
+        script(prefix).fails_with(&["would give the user", "--key-pattern"]);
+        let (_, log, sample) = script("--key-pattern").arg(pattern).outcome();
+        assert_eq!(log, format!("{{\"user_id\": \"{user}\", \"post_id\": \"p1\", \"timestamp\": 1.0}}\n"));
+        assert!(sample.contains(&format!("the key '{key}' is the user '{user}'")), "{sample}");
+    }
     let log = scratch.write("seen.jsonl", script("seen[1]:").succeeds());
     assert!(
         unseen().args(["import", &log, "--server", &server.url()]).succeeds().starts_with("2 rows imported")

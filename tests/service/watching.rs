@@ -64,7 +64,34 @@ async fn marks_drops_refills_and_short_pages_are_counted_by_namespace() {
         ("pages", "served", 2.0),
         ("short_pages", "served", 1.0),
     ] {
-        assert_eq!(server.metric(&format!("{name}_total{{namespace=\"{namespace}\"}}")), expected, "{name}");
+        let series = format!("{name}_total{{namespace={namespace:?},seen_namespace={namespace:?}}}");
+        assert_eq!(server.metric(&series), expected, "{name}");
+    }
+}
+
+#[tokio::test]
+async fn the_entries_of_batches_and_the_ages_of_marks_are_counted() {
+    let server = Server::fresh(&["--config", CONFIG]);
+    let entry = |namespace: &str, age| Mark {
+        user_id: "ann".into(),
+        namespace: namespace.into(),
+        post_ids: ids("p1"),
+        seen_at: ago(age),
+    };
+    let marks = vec![entry("recent", 600), entry("recent", 200_000), entry("recnet", 0), entry("shown", 0)];
+    let batch = BatchMarkSeenRequest { marks, partial: true, ..Default::default() };
+    server.client().rpc().batch_mark_seen(batch).await.unwrap();
+    let filters = vec![filter("ann", "recnet", &ids("p1"))];
+    server.client().rpc().batch_filter(BatchFilterRequest { filters }).await.unwrap();
+    for (series, expected) in [
+        (r#"batch_entries_total{method="BatchMarkSeen",status="OK"}"#, 2.0),
+        (r#"batch_entries_total{method="BatchMarkSeen",status="IGNORED"}"#, 1.0),
+        (r#"batch_entries_total{method="BatchMarkSeen",status="NOT_FOUND"}"#, 1.0),
+        (r#"batch_entries_total{method="BatchFilter",status="NOT_FOUND"}"#, 1.0),
+        (r#"mark_age_seconds_bucket{le="300.0",namespace="recent",seen_namespace="recent"}"#, 0.0),
+        (r#"mark_age_seconds_bucket{le="900.0",namespace="recent",seen_namespace="recent"}"#, 1.0),
+    ] {
+        assert_eq!(server.metric(series), expected, "{series}");
     }
 }
 

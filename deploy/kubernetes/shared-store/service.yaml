@@ -5,6 +5,7 @@ metadata:
 spec:
   # Headless, so that a gRPC client sees each pod and balances by itself.
   clusterIP: None
+  ipFamilyPolicy: PreferDualStack
   selector: {app: unseen}
   ports:
     - {name: grpc, port: 50051}

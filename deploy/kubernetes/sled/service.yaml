@@ -3,8 +3,9 @@ kind: Service
 metadata:
   name: unseen
 spec:
-  # Headless, so that a gRPC client sees each pod and balances by itself.
-  clusterIP: None
+  # Not headless: a pod that restarts has a new address, which clients would find only after 30 seconds.
+  type: ClusterIP
+  ipFamilyPolicy: PreferDualStack
   selector: {app: unseen}
   ports:
     - {name: grpc, port: 50051}

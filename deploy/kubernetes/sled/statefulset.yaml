@@ -27,8 +27,9 @@ spec:
           image: unseen
           args:
             - serve
-            - --listen=0.0.0.0:50051
-            - --metrics-listen=0.0.0.0:9090
+            # IPv6 and IPv4, or IPv4 alone where there is no IPv6.
+            - --listen=[::]:50051
+            - --metrics-listen=[::]:9090
             - --config=/etc/unseen/config/unseen.toml
             - --token-file=/etc/unseen/tokens/callers
             - --read-token-file=/etc/unseen/tokens/readers

@@ -23,6 +23,8 @@ pub struct Log {
     /// By number.
     pub users: Vec<Box<str>>,
     pub posts: Vec<PostHash>,
+    /// By post, what its id takes in a small sorted set.
+    pub post_bytes: Vec<u16>,
     pub notes: Notes,
 }
 
@@ -63,13 +65,15 @@ impl Log {
             Ok(())
         })?;
         progress.finish_and_clear();
+        notes.ensure_rows()?;
 
         let ((users, user_places), (posts, post_places)) = (users.sorted(), posts.sorted());
         for event in events.iter_mut().flatten() {
             (event.user, event.post) = (user_places[event.user as usize], post_places[event.post as usize]);
         }
         events.iter_mut().for_each(|events| events.sort_unstable());
+        let post_bytes = posts.iter().map(|id| super::valkey::packed_bytes(id)).collect();
         let posts = posts.iter().map(|id| PostHash::of(id.as_bytes())).collect();
-        Ok(Self { events, users, posts, notes })
+        Ok(Self { events, users, posts, post_bytes, notes })
     }
 }

@@ -5,6 +5,7 @@ mod oracle;
 mod plot;
 mod report;
 mod trial;
+mod valkey;
 
 use std::path::PathBuf;
 

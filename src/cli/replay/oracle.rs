@@ -25,6 +25,13 @@ impl Truth {
         marks.push((time, !marks.last().zip(namespace.min_impression_gap).is_some_and(is_near)));
     }
 
+    /// Those with a mark inside the window.
+    pub fn live_posts(&self, window: Window, now: Time) -> impl Iterator<Item = u32> {
+        let is_live =
+            move |marks: &[(Time, bool)]| marks.last().is_some_and(|&(time, _)| now <= window.after(time));
+        self.marks.iter().filter(move |(_, marks)| is_live(marks)).map(|(&post, _)| post)
+    }
+
     /// Whether the post has to be hidden at `now`. `None` if either answer is right: for one
     /// slice past the window, or where a seal decides whether a mark within the gap counts.
     pub fn is_seen(&self, namespace: &Namespace, post: u32, now: Time) -> Option<bool> {

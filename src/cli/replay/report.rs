@@ -2,8 +2,9 @@
 
 use super::events::Log;
 use super::trial::{Findings, Misses, ratio};
+use super::valkey;
 use crate::cli::logs::passed_over;
-use crate::cli::terminal::{count, escape, table};
+use crate::cli::terminal::{count, escape, rate, table};
 use crate::history::Namespace;
 
 const HEAVIEST: usize = 100;
@@ -30,6 +31,8 @@ pub struct Report {
     stored_bytes: u64,
     bytes_per_user_median: u64,
     bytes_per_user_p99: u64,
+    valkey_bytes: u64,
+    valkey_bytes_as_sorted_sets: u64,
     bits_per_mark: f64,
     bloom_share: f64,
     candidates_per_second: u64,
@@ -79,6 +82,8 @@ impl Report {
             stored_bytes: stored_bytes(findings),
             bytes_per_user_median: percentile(50),
             bytes_per_user_p99: percentile(99),
+            valkey_bytes: sizes.iter().map(|&bytes| valkey::record(bytes)).sum(),
+            valkey_bytes_as_sorted_sets: findings.sorted_set_bytes,
             bits_per_mark: ratio(8.0 * stored_bytes(findings) as f64, findings.marks as f64),
             bloom_share: ratio(findings.sealed_marks as f64, findings.marks as f64),
             candidates_per_second: ratio(findings.candidates as f64, findings.filtering.as_secs_f64()) as u64,
@@ -110,6 +115,8 @@ impl Report {
             ("bytes stored", count(self.stored_bytes)),
             ("bytes a user, median", count(self.bytes_per_user_median)),
             ("bytes a user, p99", count(self.bytes_per_user_p99)),
+            ("Valkey's memory, projected", count(self.valkey_bytes)),
+            ("  with a sorted set for each user", count(self.valkey_bytes_as_sorted_sets)),
             ("bits a mark, with headers", format!("{:.1}", self.bits_per_mark)),
             ("marks held as Bloom bits", format!("{:.1}%", 100.0 * self.bloom_share)),
             ("candidates a second", count(self.candidates_per_second)),
@@ -124,11 +131,6 @@ impl Report {
         }
         lines
     }
-}
-
-/// Two significant digits, written like the flag.
-fn rate(rate: f64) -> String {
-    if rate > 0.0 { format!("{rate:.*}", (1.0 - rate.log10().floor()) as usize) } else { "0".to_owned() }
 }
 
 /// One column for each report.

@@ -77,6 +77,7 @@ pub struct Findings {
     /// When the most users were stored.
     pub marks: u64,
     pub sealed_marks: u64,
+    pub sorted_set_bytes: u64,
     pub candidates: u64,
     pub filtering: Duration,
 }
@@ -256,7 +257,10 @@ impl Trial<'_> {
 
     async fn measure_store(&mut self) -> Result<()> {
         self.engine.sweep().await?;
-        for (id, user) in self.log.users.iter().zip(&mut self.findings.users) {
+        for ((id, user), truth) in self.log.users.iter().zip(&mut self.findings.users).zip(&self.truths) {
+            let live = truth.live_posts(self.namespace.window, self.clock.now());
+            let members: Vec<_> = live.map(|post| self.log.post_bytes[post as usize]).collect();
+            self.findings.sorted_set_bytes += super::valkey::sorted_set(id, &members);
             let description = self.engine.describe(id).await?;
             user.bytes = description.stored_bytes as u64;
             for (_, summary) in description.namespaces {

@@ -4,7 +4,7 @@ mod access;
 mod flags;
 mod reload;
 
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -33,6 +33,9 @@ const RETRY_STORE_EVERY: Duration = Duration::from_millis(500);
 
 fn bind(flag: &str, address: SocketAddr) -> Result<TcpListener> {
     let listen = || {
+        // `[::]` takes IPv4 too, and so means `0.0.0.0` on a host without IPv6.
+        let lacks_ipv6 = address.ip().is_unspecified() && TcpSocket::new_v6().is_err();
+        let address = if lacks_ipv6 { (Ipv4Addr::UNSPECIFIED, address.port()).into() } else { address };
         let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
         socket.set_reuseaddr(true)?;
         socket.bind(address)?;

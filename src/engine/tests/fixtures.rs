@@ -9,6 +9,9 @@ use crate::store::contract::servers::Node;
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures");
 
+/// Each with its format.
+const FOLDERS: [(&str, u8); 3] = [("format-1", 1), ("format-2", 2), ("format-2-ae107e4", 2)];
+
 /// Some seconds after the marks in the fixtures.
 const THEN: Time = Time(1_798_230_336_000_000);
 
@@ -62,18 +65,18 @@ fn copy(from: &Path, to: &Path) {
 
 #[tokio::test]
 async fn a_data_directory_of_each_format_opens_whole() {
-    for (format, name) in [(1, "data"), (1, "crashed"), (2, "data"), (2, "crashed")] {
+    for ((folder, format), name) in FOLDERS.into_iter().flat_map(|one| [(one, "data"), (one, "crashed")]) {
         let directory = tempfile::tempdir().unwrap();
-        copy(format!("{FIXTURES}/format-{format}/{name}").as_ref(), directory.path());
+        copy(format!("{FIXTURES}/{folder}/{name}").as_ref(), directory.path());
         opens_whole(Place::Sled(directory.into()), format).await;
     }
 }
 
 #[tokio::test]
 async fn a_backup_of_each_format_restores_whole() {
-    for format in 1..=2 {
+    for (folder, format) in FOLDERS {
         let (store, backup) =
-            (MemoryStore::new(true), std::fs::read(format!("{FIXTURES}/format-{format}/backup")).unwrap());
+            (MemoryStore::new(true), std::fs::read(format!("{FIXTURES}/{folder}/backup")).unwrap());
         restore(&*store, &[Part::WHOLE], |_, _| Reader::new(&backup[..]), THEN).await.unwrap();
         opens_whole(Place::Memory(store), format).await;
     }
@@ -82,9 +85,9 @@ async fn a_backup_of_each_format_restores_whole() {
 #[tokio::test]
 #[ignore = "needs valkey-server and valkey-cli"]
 async fn the_valkey_keys_of_each_format_open_whole() {
-    for format in 1..=2 {
+    for (folder, format) in FOLDERS {
         let node = Node::valkey(&[]).await;
-        let commands = std::fs::File::open(format!("{FIXTURES}/format-{format}/valkey")).unwrap();
+        let commands = std::fs::File::open(format!("{FIXTURES}/{folder}/valkey")).unwrap();
         let mut pipe = std::process::Command::new("valkey-cli");
         assert!(
             pipe.args(["-p", &node.port.to_string(), "--pipe"])

@@ -46,15 +46,18 @@ async fn day_of_a_feed(visits: u32, pages: u32) -> (f64, f64) {
     (rewrites as f64 / f64::from(USERS), bytes as f64 / 24.0 / f64::from(USERS))
 }
 
-/// The figures beside each case are those of a sweep that rewrites a record for any change at all.
+/// The second figures of each kind of user are those of a sweep that rewrites for any change at all.
 #[tokio::test]
 async fn a_day_of_a_feed_takes_a_quarter_of_the_rewrites_for_a_tenth_more_bytes() {
-    for ((visits, pages), eager) in [((1, 30), (0.0, 0.0)), ((1, 10), (0.0, 0.0)), ((4, 8), (0.0, 0.0))] {
+    let kinds = [((1, 30), (3.08, 18_734.0)), ((1, 10), (3.08, 8_177.0)), ((4, 8), (9.83, 20_467.0))];
+    let (mut lazy, mut eager) = ((0.0, 0.0), (0.0, 0.0));
+    for ((visits, pages), eagerly) in kinds {
         let (rewrites, bytes) = day_of_a_feed(visits, pages).await;
-        println!(
-            "{visits} visits of {pages} pages: {rewrites:.2} rewrites, {bytes:.0} bytes; eagerly {eager:?}"
-        );
+        assert!(rewrites < 1.3, "{visits} visits of {pages} pages cause {rewrites} rewrites");
+        lazy = (lazy.0 + rewrites, lazy.1 + bytes);
+        eager = (eager.0 + eagerly.0, eager.1 + eagerly.1);
     }
+    assert!(lazy.0 <= eager.0 / 4.0 && lazy.1 <= eager.1 * 1.1, "{lazy:?} against {eager:?}");
 }
 
 #[tokio::test]

@@ -1,3 +1,4 @@
+mod lakes;
 mod parquet;
 mod shapes;
 

@@ -52,5 +52,72 @@ fn a_page_that_claims_a_gigabyte_is_refused_before_it_is_read() {
     let mut damaged = file("int96");
     assert_eq!([damaged[4], damaged[6]], [0x15; 2]);
     damaged[7..12].copy_from_slice(&[0x80, 0x80, 0x80, 0x80, 0x08]);
-    refusal(damaged, &[], &["over 128 MiB"]);
+    refusal(damaged, &[], &["damaged", "larger than its column"]);
+}
+
+#[test]
+fn a_page_as_large_as_the_footer_says_is_read() {
+    use ::parquet::data_type::{ByteArray, ByteArrayType};
+    use ::parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+    let schema = "message log { required binary user_id (STRING); required binary post_id (STRING); }";
+    let schema = ::parquet::schema::parser::parse_message_type(schema).unwrap();
+    let properties = WriterProperties::builder()
+        .set_compression(::parquet::basic::Compression::ZSTD(Default::default()))
+        .set_data_page_size_limit(usize::MAX)
+        .set_dictionary_enabled(false)
+        .set_statistics_enabled(EnabledStatistics::None);
+    let mut writer = ::parquet::file::writer::SerializedFileWriter::new(
+        Vec::new(),
+        schema.into(),
+        properties.build().into(),
+    )
+    .unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    // The second column is one page of 140 MiB.
+    for cell in [b"ann".to_vec(), [&b"p1"[..], &vec![b' '; 1 << 16]].concat()] {
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<ByteArrayType>().write_batch(&vec![ByteArray::from(cell); 2_240], None, None).unwrap();
+        column.close().unwrap();
+    }
+    assert!(group.close().unwrap().total_byte_size() > 140 << 20);
+    let scratch = tempfile::tempdir().unwrap();
+    let path = scratch.path().join("time=1772366400");
+    std::fs::create_dir(&path).unwrap();
+    std::fs::write(path.join("large.parquet"), writer.into_inner().unwrap()).unwrap();
+    assert_eq!(read_path(&path, &[]).unwrap(), ["ann|p1|0"; 2_240]);
+}
+
+#[test]
+fn more_compressions_are_read_and_encryption_is_named() {
+    for name in ["lz4", "brotli"] {
+        assert_eq!(read(file(name), &[]).unwrap(), EVENTS);
+    }
+    for name in ["encrypted", "encrypted-columns"] {
+        let error = read(file(name), &[]).unwrap_err();
+        assert!(
+            error.contains("encrypted") && !error.contains("damaged") && !error.contains("UTF-8"),
+            "{error}"
+        );
+    }
+}
+
+#[test]
+fn a_zone_applies_to_sparks_type_of_time_only_where_the_file_says_that_it_has_none() {
+    for (name, column) in [("int96", "timestamp"), ("int96-local", "timestamp"), ("int96-local", "zoned")] {
+        assert_eq!(read(file(name), &["--timezone=+01:00", "--time-column", column]).unwrap(), EVENTS);
+    }
+}
+
+#[test]
+fn nulls_decimals_uuids_and_keys_are_read_as_what_they_are() {
+    let posts = |column: &str| read(file("types"), &["--post-column", column, "--skip-bad-rows"]).unwrap();
+    assert_eq!(posts("holes"), ["Null|a|0", "Null|b|0"]);
+    assert_eq!(posts("whole"), ["Null|11|0", "nan|-1200|1", "cy|0|2"]);
+    for column in ["binary", "fixed"] {
+        assert_eq!(posts(column)[2], "cy|f0f1f2f3-f4f5-f6f7-f8f9-fafbfcfdfeff|2");
+    }
+    assert_eq!(posts("props.post_id"), ["Null|a|0", "nan|b|1", "cy|c|2"]);
+    assert_eq!(posts("params.item"), ["Null|7|0", "nan|b|1", "cy|c|2"]);
+    refusal(file("types"), &["--post-column=fraction"], &["row 1", "11.5"]);
 }

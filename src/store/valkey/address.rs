@@ -59,6 +59,23 @@ impl fmt::Display for Address {
 }
 
 impl StoreUrl {
+    /// The database that the URL names after a later seed only, as in `a,b/3`. Earlier versions took no notice of it.
+    pub(super) fn trailing_database(&self) -> Option<i64> {
+        let mut numbers = self.nodes.iter().map(|node| node.redis_settings().db());
+        if numbers.next()? == 0 { numbers.find(|&number| number != 0) } else { None }
+    }
+
+    pub(super) fn in_database(&self, number: i64) -> Self {
+        let moved = |node: &ConnectionInfo| {
+            node.clone().set_redis_settings(node.redis_settings().clone().set_db(number))
+        };
+        Self { nodes: self.nodes.iter().map(moved).collect(), ..*self }
+    }
+
+    pub(super) fn is_tls(&self) -> bool {
+        matches!(self.nodes[0].addr(), ConnectionAddr::TcpTls { .. })
+    }
+
     pub(super) fn seeds(&self) -> impl Iterator<Item = Address> {
         self.nodes.iter().filter_map(|node| match node.addr().clone() {
             ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } => {
@@ -111,6 +128,11 @@ impl KeyPrefix {
     /// Its number chooses its slot, and so its shard.
     pub(super) fn sweep(&self, number: u32) -> String {
         format!("{}sweep-{number}", self.0)
+    }
+
+    /// It exists in a database that was chosen over database 0.
+    pub(super) fn chosen_database(&self) -> String {
+        format!("{}database", self.0)
     }
 
     /// A key that is never written. Its number chooses its slot.

@@ -2,6 +2,8 @@
 
 mod address;
 mod audit;
+mod database;
+mod fitness;
 mod link;
 mod list;
 mod nodes;
@@ -9,6 +11,7 @@ mod scan;
 mod scripts;
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
@@ -24,6 +27,7 @@ use super::{
     CONFLICT_ROOM, Commit, Committed, Cursor, Expected, Key, KeyPage, Loaded, Part, ScanPage, Shards,
 };
 use super::{Store, StoreError, Version};
+use fitness::{Identity, lack_of_wait};
 use link::{Dialer, has_code};
 use nodes::{Nodes, slot_of};
 use scripts::{Script, hex};
@@ -41,6 +45,8 @@ const PROBE_KEYS: u32 = 1 << 18;
 pub struct ValkeyOptions {
     pub url: StoreUrl,
     pub tls: StoreTls,
+    /// It is read for each new connection, and takes the place of the URL's password.
+    pub password_file: Option<PathBuf>,
     pub prefix: KeyPrefix,
     pub wait_replicas: u32,
     /// How long one operation may take, with its retries.
@@ -61,11 +67,15 @@ fn may_pass(error: &RedisError) -> bool {
 }
 
 impl ValkeyStore {
-    /// Connects, and logs a warning for each setting that would break a promise.
-    /// It fails as unavailable if a later try may succeed.
-    pub async fn connect(options: ValkeyOptions) -> Result<Self, StoreError> {
+    async fn open(options: ValkeyOptions) -> Result<Self, StoreError> {
+        let ValkeyOptions { url, tls, password_file, .. } = options.clone();
+        if tls.name.is_some() && !url.is_tls() {
+            return Err(StoreError::Failed(
+                "--store-tls-name needs a rediss:// or rediss+cluster:// URL".into(),
+            ));
+        }
         let mut store = Self {
-            nodes: Nodes::new(Dialer { url: options.url.clone(), tls: options.tls.clone() }),
+            nodes: Nodes::new(Dialer { url, tls, password_file }),
             options,
             writer: fastrand::u64(1..1 << (64 - COUNTER_BITS)) << COUNTER_BITS,
             commits: AtomicU64::new(fastrand::u64(..)),
@@ -75,7 +85,16 @@ impl ValkeyStore {
             true => store.failed(&error),
             false => StoreError::Failed(format!("cannot use the store at {url}: {error}")),
         };
-        store.nodes.refresh(store.deadline()).await.map_err(failed)?;
+        let refreshed = store.nodes.refresh(store.deadline()).await;
+        let nodes = match refreshed {
+            Ok(()) => store.nodes.primaries().into_values().collect(),
+            Err(_) => Vec::from_iter(url.seeds().map(|address| store.nodes.at(address))),
+        };
+        let identities = join_all(nodes.iter().map(|node| Identity::of(node, store.deadline()))).await;
+        if let Some(cause) = identities.iter().find_map(Identity::unfitness) {
+            return Err(StoreError::Failed(format!("the store at {url} {cause}")));
+        }
+        refreshed.map_err(failed)?;
         let answers = store.ask_primaries().await;
         for (address, _) in answers.iter().filter(|_| !url.is_cluster) {
             let node = store.nodes.at(address.clone());
@@ -86,6 +105,16 @@ impl ValkeyStore {
             }
         }
         answers.into_values().reduce(Result::or).transpose().map_err(failed)?;
+        if identities.iter().any(Identity::is_standby) && !url.is_cluster {
+            return Err(StoreError::Unavailable(format!(
+                "the store at {url} is a standby that takes writes, and would lose them: --store needs the primary"
+            )));
+        }
+        let checks =
+            nodes.iter().filter(|_| *wait_replicas > 0).map(|node| lack_of_wait(node, store.deadline()));
+        if let Some(cause) = join_all(checks).await.into_iter().flatten().next() {
+            return Err(StoreError::Failed(format!("the store at {url} {cause}")));
+        }
         let audit = audit::audit(&store.nodes, *wait_replicas, store.deadline()).await;
         for warning in audit.warnings {
             tracing::warn!("{warning}");
@@ -230,7 +259,7 @@ impl Store for ValkeyStore {
     }
 
     async fn sweep_progress(&self, shard: &str) -> Result<Vec<u8>, StoreError> {
-        let read = async { self.run(&scripts::PROGRESS, &self.sweep_key(shard)?, &None::<u8>, 0).await };
+        let read = async { self.run(&scripts::GET, &self.sweep_key(shard)?, &None::<u8>, 0).await };
         let (value,): (Option<Vec<u8>>,) = read.await.map_err(|error| self.failed(&error))?;
         Ok(value.unwrap_or_default().into_iter().skip(hex(self.writer).len()).collect())
     }

@@ -25,8 +25,9 @@ pub static COMMIT: LazyLock<Script> =
 
 pub static OUTLINE: LazyLock<Script> = LazyLock::new(|| script(include_str!("lua/outline.lua")));
 
-/// Key: a shard's sweep. Returns its value, which is the last claimant and then the progress.
-pub static PROGRESS: LazyLock<Script> = LazyLock::new(|| script("return redis.call('GET', KEYS[1])"));
+/// Plain commands, which as scripts take the same way to their node as all others.
+pub static GET: LazyLock<Script> = LazyLock::new(|| script("return redis.call('GET', KEYS[1])"));
+pub static SET: LazyLock<Script> = LazyLock::new(|| script("return redis.call('SET', KEYS[1], ARGV[1])"));
 
 /// Key: a shard's sweep. Arguments: the claimant, milliseconds to hold it, and the progress.
 /// Returns 1, or 0 if another has it. The key is kept 30 days past the claim, so its time to

@@ -28,7 +28,8 @@ impl Deployment {
     }
 
     fn shared(url: &str) -> Self {
-        Self::of((0..2).map(|_| Server::replica(url, &[])).collect())
+        // A full user's record takes a busy machine over a second to store.
+        Self::of((0..2).map(|_| Server::replica(url, &["--store-timeout", "10s"])).collect())
     }
 
     fn crash(&mut self) {

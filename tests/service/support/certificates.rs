@@ -12,12 +12,17 @@ pub struct Certificates {
 
 impl Certificates {
     pub fn new() -> Self {
+        Self::named(&["localhost", "127.0.0.1"])
+    }
+
+    pub fn named(hosts: &[&str]) -> Self {
         let mut authority = CertificateParams::default();
         authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         authority.distinguished_name.push(DnType::CommonName, "test authority");
         let (authority_key, key) = (KeyPair::generate().unwrap(), KeyPair::generate().unwrap());
         let ca = authority.self_signed(&authority_key).unwrap();
-        let names = CertificateParams::new(["localhost".to_owned(), "127.0.0.1".to_owned()]).unwrap();
+        let names =
+            CertificateParams::new(Vec::from_iter(hosts.iter().map(|&host| host.to_owned()))).unwrap();
         let cert = names.signed_by(&key, &Issuer::new(authority, authority_key)).unwrap();
 
         let files = Scratch::new();

@@ -18,7 +18,7 @@ pub struct Server {
     log: Arc<Mutex<String>>,
     log_reader: Option<JoinHandle<()>>,
     pub address: String,
-    metrics_address: String,
+    pub metrics_address: String,
     _data: Option<Scratch>,
 }
 

@@ -20,11 +20,26 @@ pub struct Node {
 
 impl Node {
     pub async fn start(program: &str, flags: &[&str]) -> Self {
+        let usual = if program == "kvrocks" { &KVROCKS[..] } else { &["--save", ""] };
+        Self::spawn(program, &[usual, flags].concat()).await
+    }
+
+    pub async fn sentinel(config: &str) -> Self {
+        Self::spawn("valkey-server", &[config, "--sentinel"]).await
+    }
+
+    async fn spawn(program: &str, flags: &[&str]) -> Self {
         let (data, port) = (Scratch::new(), free_port());
         let mut command = Command::new(program);
-        command.args(["--bind", "127.0.0.1", "--port", &port.to_string(), "--dir", &data.path("")]);
-        command.args(if program == "kvrocks" { &KVROCKS[..] } else { &["--save", ""] });
-        let process = command.args(flags).stdout(Stdio::null()).spawn();
+        command.args(flags).args([
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            &port.to_string(),
+            "--dir",
+            &data.path(""),
+        ]);
+        let process = command.stdout(Stdio::null()).spawn();
         let process = process.unwrap_or_else(|error| panic!("cannot run {program}: {error}"));
         let node = Self { command, process, port, _data: data };
         node.until_up().await;

@@ -6,8 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use datasketches::hll::{HllSketch, HllType};
 
-use crate::cli::logs::find_namespace;
-use crate::cli::terminal::{count, escape, table};
+use super::find_namespace;
+use crate::cli::terminal::{count, date, escape, table};
 use crate::engine::Clock;
 use crate::engine::limits::MAX_NAMESPACES;
 use crate::events::Event;
@@ -18,10 +18,6 @@ const EVENTS_SHOWN: usize = 5;
 
 pub fn window(namespace: &NamespaceSettings) -> Duration {
     Duration::try_from(namespace.window.unwrap_or_default()).unwrap_or_default()
-}
-
-fn date(time: Time) -> String {
-    jiff::Timestamp::from_microsecond(time.0).map_or("?".to_owned(), |time| format!("{time:.0}"))
 }
 
 pub struct InNamespace {

@@ -8,7 +8,7 @@ use indicatif::ProgressBar;
 use jiff::tz::TimeZone;
 use regex::Regex;
 
-use super::terminal;
+use crate::cli::terminal;
 use crate::engine::limits::MAX_ID_BYTES;
 use crate::events::{self, Column, Logs, Notes, time_zone};
 use crate::history::Namespace;
@@ -16,13 +16,17 @@ use crate::history::Namespace;
 #[derive(clap::Args, Clone)]
 #[command(next_help_heading = "Reading the logs")]
 pub struct LogArgs {
-    /// Parquet; CSV, TSV and the like or JSON, plain, gzip or zstd; folders of those; - is standard input
+    /// Parquet; CSV, TSV and the like or JSON, plain, gzip or zstd; folders of those; Delta tables; - is standard input
     #[arg(required = true, value_name = "FILE", help_heading = None)]
     files: Vec<PathBuf>,
 
     /// The user's column: a name, a dotted path, or a number from 1 [default: found in the header]
     #[arg(long, value_name = "COLUMN")]
     user_column: Option<Column>,
+
+    /// The column to take the user from where that one is empty, such as a device's id
+    #[arg(long, value_name = "COLUMN")]
+    guest_column: Option<Column>,
 
     /// The post's column
     #[arg(long, value_name = "COLUMN")]
@@ -52,6 +56,10 @@ pub struct LogArgs {
     #[arg(long, value_parser = delimiter, value_name = "TEXT")]
     delimiter: Option<String>,
 
+    /// What comes before a quote inside quotes: '\' for Spark's CSV [default: another quote]
+    #[arg(long, value_parser = escape, value_name = "CHARACTER")]
+    escape: Option<u8>,
+
     /// How times are written, as for strptime, such as '%d/%m/%Y %H:%M'
     #[arg(long, value_name = "FORMAT")]
     time_format: Option<String>,
@@ -75,6 +83,14 @@ fn delimiter(text: &str) -> Result<String, String> {
     }
 }
 
+fn escape(text: &str) -> Result<u8, String> {
+    match text.as_bytes() {
+        [byte] if byte.is_ascii_punctuation() => Ok(*byte),
+        br"\\" => Ok(b'\\'),
+        _ => Err(r"must be one sign, such as '\'".to_owned()),
+    }
+}
+
 fn route(text: &str) -> Result<(String, Vec<String>), String> {
     let (kind, namespaces) = text.rsplit_once('=').unwrap_or_default();
     let namespaces: Vec<_> = namespaces.split(',').map(|name| name.trim().to_owned()).collect();
@@ -93,6 +109,8 @@ impl LogArgs {
             .for_each(|(kind, namespaces)| routes.entry(kind).or_default().extend(namespaces));
         Ok(Logs {
             files: events::files(&flags.files)?,
+            guest_column: flags.guest_column,
+            escape: flags.escape,
             user_column: flags.user_column,
             post_column: flags.post_column,
             time_column: flags.time_column,

@@ -1,0 +1,42 @@
+//! What a log says that one namespace of one user must have.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::cli::logs::window;
+use crate::events::Source;
+use crate::history::Time;
+use crate::proto::NamespaceSettings;
+
+pub struct Expected<'a> {
+    settings: &'a NamespaceSettings,
+    /// Each post's events, in time order.
+    pub posts: BTreeMap<&'a str, Vec<(Time, Source)>>,
+}
+
+impl<'a> Expected<'a> {
+    pub fn new(settings: &'a NamespaceSettings) -> Self {
+        Self { settings, posts: BTreeMap::new() }
+    }
+
+    /// The earliest time that is surely inside the window. The margin is for the clocks.
+    pub fn live_since(&self, now: Time, margin: Duration) -> Time {
+        let window = window(self.settings);
+        now.minus(window - (window / 100 + margin).min(window))
+    }
+
+    /// The fewest impressions that any order of arrival gives for the events after `since`,
+    /// up to as many as hide a post.
+    pub fn impressions(&self, events: &[(Time, Source)], since: Time) -> u32 {
+        // A counted mark can swallow those within a gap on either side of it, and equal times may be one event.
+        let gap =
+            self.settings.min_impression_gap.and_then(|gap| Duration::try_from(gap).ok()).unwrap_or_default();
+        let (mut count, mut counted) = (0, None::<Time>);
+        for &(time, _) in events.iter().filter(|(time, _)| *time > since) {
+            if counted.is_none_or(|counted| time > counted && time.since(counted) >= 2 * gap) {
+                (count, counted) = (count + 1, Some(time));
+            }
+        }
+        count.min(self.settings.max_impressions.max(1))
+    }
+}

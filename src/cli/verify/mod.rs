@@ -1,0 +1,153 @@
+//! `unseen verify`.
+
+mod expect;
+mod report;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use indicatif::ProgressBar;
+
+use super::client::{Connection, ReaderArgs, retrying};
+use super::logs::{Batch, Contents, Source, SourceArgs, notes, window};
+use super::terminal::{self, Unit, date};
+use crate::engine::Clock;
+use crate::grpc::time_of;
+use crate::history::Time;
+use crate::proto::seen_filter_client::SeenFilterClient;
+use crate::proto::{CheckRequest, DescribeUserRequest, NamespaceSettings};
+use expect::Expected;
+use report::{Example, Report, Tally};
+
+const CALLS_AT_ONCE: usize = 32;
+
+/// With each user's posts go so many that nobody has seen, to measure wrong hiding.
+const DECOYS: usize = 100;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    source: SourceArgs,
+
+    #[command(flatten)]
+    reader: ReaderArgs,
+}
+
+struct Verifier {
+    client: SeenFilterClient<Connection>,
+    known: Vec<NamespaceSettings>,
+    source: Source,
+    progress: ProgressBar,
+}
+
+pub async fn run(args: Args) -> Result<()> {
+    let (client, known) = args.reader.connect().await?;
+    let (source, progress) = (args.source.open()?, terminal::progress("verifying", None, Unit::Rows));
+    let unread =
+        (Contents::new(Some(known.clone()), source.logs.namespaces())?, notes(&source.logs, &progress));
+    let (batches, reading) = source.batches(unread);
+    let (verifier, mut report) = (Verifier { client, known, source, progress }, Report::default());
+    let verify = async {
+        let mut batches = std::pin::pin!(batches);
+        while let Some(batch) = batches.next().await {
+            verifier.verify_batch(&batch, &mut report).await?;
+        }
+        reading.await?
+    };
+    let (_, notes) = terminal::until_stopped(verify).await?;
+    verifier.progress.finish_and_clear();
+    notes.ensure_rows()?;
+
+    report.print(&notes, args.reader.json)?;
+    ensure!(report.missing() == 0, "{} posts are missing", terminal::count(report.missing()));
+    ensure!(
+        report.checked() > 0,
+        "nothing was verified, since no row is inside its window. After an import with --shift-to-now, give that here too"
+    );
+    Ok(())
+}
+
+impl Verifier {
+    async fn verify_batch(&self, batch: &Batch, report: &mut Report) -> Result<()> {
+        let (mut groups, now) = (BTreeMap::new(), Clock::system().now());
+        for (mark, &source) in batch.marks.iter().zip(&batch.sources) {
+            let settings =
+                self.known.iter().find(|one| one.name == mark.namespace).context("a namespace is unknown")?;
+            let group = groups
+                .entry((&*mark.user_id, &*mark.namespace))
+                .or_insert((settings, Expected::new(settings)));
+            let time = if mark.seen_at.is_some() { time_of(mark.seen_at) } else { now };
+            for post in &mark.post_ids {
+                group.1.posts.entry(post).or_default().push((time, source));
+            }
+        }
+        let checks = groups.into_iter().map(async |((user, namespace), (settings, expected))| {
+            self.verify_user(user, settings, expected).await.map(|tally| (namespace, tally))
+        });
+        let mut tallies = stream::iter(checks).buffered(CALLS_AT_ONCE);
+        while let Some((namespace, tally)) = tallies.try_next().await? {
+            report.add(namespace, tally);
+        }
+        self.progress.inc(batch.marks.len() as u64);
+        Ok(())
+    }
+
+    async fn verify_user(
+        &self,
+        user: &str,
+        settings: &NamespaceSettings,
+        expected: Expected<'_>,
+    ) -> Result<Tally> {
+        let decoys = (0..DECOYS).map(|_| format!("unseen-decoy-{:x}", fastrand::u64(..)));
+        let request = CheckRequest {
+            user_id: user.to_owned(),
+            post_ids: decoys.chain(expected.posts.keys().map(|&post| post.to_owned())).collect(),
+            namespaces: vec![settings.name.clone()],
+        };
+        let hits =
+            retrying(&self.progress, async || self.client.clone().check(request.clone()).await).await?.hits;
+        let wrongly_hidden = hits.iter().filter(|hit| hit.hidden && (hit.index as usize) < DECOYS).count();
+        let mut tally =
+            Tally { decoys: DECOYS as u64, wrongly_hidden: wrongly_hidden as u64, ..Tally::default() };
+
+        // The import moved the times by less, since it ran earlier.
+        let margin = if self.source.shift.is_zero() { Duration::ZERO } else { window(settings) / 8 };
+        let (since, mut undone_at) = (expected.live_since(Clock::system().now(), margin), None);
+        for ((&post, events), index) in expected.posts.iter().zip(DECOYS as u32..) {
+            let hit = hits.binary_search_by_key(&index, |hit| hit.index);
+            let (found, wanted) =
+                (hit.map_or(0, |place| hits[place].impressions), expected.impressions(events, since));
+            if wanted == 0 {
+                tally.too_old += 1;
+                continue;
+            }
+            tally.checked += 1;
+            if found >= wanted {
+                continue;
+            }
+            let undone_at = match undone_at {
+                Some(time) => time,
+                None => *undone_at.insert(self.undone_at(user, &settings.name).await?),
+            };
+            if found >= expected.impressions(events, since.max(undone_at)) {
+                tally.erased += 1;
+            } else if let Some(&(time, source)) = events.last() {
+                let (user, post, place) = (user.to_owned(), post.to_owned(), self.source.logs.place(source));
+                tally.miss(Example { user, post, seen_at: date(time), expected: wanted, found, place });
+            }
+        }
+        Ok(tally)
+    }
+
+    /// When the user was last erased, or the namespace cleared.
+    async fn undone_at(&self, user: &str, namespace: &str) -> Result<Time> {
+        let describe =
+            async || self.client.clone().describe_user(DescribeUserRequest { user_id: user.into() }).await;
+        let stored = retrying(&self.progress, describe).await?;
+        let cleared_at =
+            stored.undos.iter().find(|undo| undo.namespace == namespace).and_then(|undo| undo.cleared_at);
+        Ok(time_of(stored.erased_at).max(time_of(cleared_at)))
+    }
+}

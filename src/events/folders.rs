@@ -1,0 +1,124 @@
+//! From the paths that were given to the files to read, each with the columns that its folders name.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, bail, ensure};
+use percent_encoding::percent_decode_str;
+use walkdir::WalkDir;
+
+use super::{STANDARD_INPUT, delta};
+
+/// Columns that have one value for a whole file. `None` is null.
+pub type Partition = Vec<(String, Option<String>)>;
+
+#[derive(Clone)]
+pub struct LogFile {
+    pub path: PathBuf,
+    pub partition: Partition,
+}
+
+/// Hive names a folder `column=value`. The one nearest to the file counts.
+fn with_partition(path: PathBuf) -> LogFile {
+    let decoded = |text| percent_decode_str(text).decode_utf8().map_or(text.to_owned(), String::from);
+    let mut partition = Partition::new();
+    for folder in path.iter().rev().skip(1) {
+        if let Some((name, value)) = folder.to_str().and_then(|folder| folder.split_once('='))
+            && !partition.iter().any(|(known, _)| *known == decoded(name))
+        {
+            partition
+                .insert(0, (decoded(name), (value != "__HIVE_DEFAULT_PARTITION__").then(|| decoded(value))));
+        }
+    }
+    LogFile { path, partition }
+}
+
+/// Whether `folder` is a Delta table. Other tables keep removed files too, and are refused.
+fn is_delta_table(folder: &Path) -> Result<bool> {
+    if folder.join(delta::LOG).is_dir() {
+        return Ok(true);
+    }
+    let mut metadata = folder.join("metadata").read_dir().into_iter().flatten().flatten();
+    let (kind, export) = if folder.join(".hoodie").is_dir() {
+        ("a Hudi", r#"in Spark, spark.read.format("hudi").load("TABLE").write.parquet("events")"#)
+    } else if metadata.any(|file| file.file_name().to_string_lossy().contains(".metadata.json")) {
+        ("an Iceberg", r#"duckdb -c "COPY (FROM iceberg_scan('TABLE')) TO 'events.parquet'""#)
+    } else {
+        return Ok(false);
+    };
+    bail!("{folder:?} is {kind} table, whose files include removed rows. Export it first: {export}")
+}
+
+/// The live files of the tables met so far, by their whole paths.
+#[derive(Default)]
+struct Tables(HashMap<PathBuf, Option<Vec<LogFile>>>);
+
+impl Tables {
+    /// The live files at or under `path`, if that is in a Delta table.
+    fn files_under(&mut self, path: &Path) -> Result<Option<Vec<LogFile>>> {
+        let whole = path.canonicalize().with_context(|| format!("cannot read {path:?}"))?;
+        for folder in whole.ancestors().skip(usize::from(!whole.is_dir())) {
+            let live = match self.0.entry(folder.to_owned()) {
+                Entry::Occupied(known) => known.into_mut(),
+                Entry::Vacant(new) => {
+                    let live = is_delta_table(folder)?.then(|| delta::live_files(folder)).transpose();
+                    new.insert(live.with_context(|| format!("cannot read the Delta table {folder:?}"))?)
+                }
+            };
+            if let Some(live) = live {
+                let from = &live[live.partition_point(|file| file.path < whole)..];
+                return Ok(Some(
+                    from.iter().take_while(|file| file.path.starts_with(&whole)).cloned().collect(),
+                ));
+            }
+        }
+        Ok(None)
+    }
+
+    /// In the order of their names, without hidden files and markers such as `_SUCCESS`.
+    fn files_in(&mut self, folder: &Path) -> Result<Vec<LogFile>> {
+        let (mut files, mut entries) =
+            (Vec::new(), WalkDir::new(folder).follow_links(true).sort_by_file_name().into_iter());
+        while let Some(entry) = entries.next().transpose()? {
+            let (name, is_folder) = (entry.file_name().to_string_lossy(), entry.file_type().is_dir());
+            let is_hidden =
+                entry.depth() > 0 && name.starts_with(['.', '_']) && !(is_folder && name.contains('='));
+            if !is_folder {
+                files.extend(
+                    (!is_hidden && entry.file_type().is_file()).then(|| with_partition(entry.into_path())),
+                );
+            } else if is_hidden {
+                entries.skip_current_dir();
+            } else if let Some(live) = self.files_under(entry.path())? {
+                files.extend(live);
+                entries.skip_current_dir();
+            }
+        }
+        Ok(files)
+    }
+}
+
+/// `paths`, with each folder replaced by its files. Of a Delta table's files only the live ones are left,
+/// also where a shell has listed them all.
+pub fn files(paths: &[PathBuf]) -> Result<Vec<LogFile>> {
+    let (mut files, mut tables) = (Vec::new(), Tables::default());
+    for path in paths {
+        if path != STANDARD_INPUT && path.is_dir() {
+            let found = tables.files_in(path)?;
+            ensure!(!found.is_empty() || paths.len() > 1, "the folder {path:?} has no files to read");
+            files.extend(found);
+            continue;
+        }
+        let is_parquet = path.extension().is_some_and(|extension| extension == "parquet");
+        match if is_parquet { tables.files_under(path)? } else { None } {
+            Some(live) => files.extend(live),
+            None => files.push(with_partition(path.clone())),
+        }
+    }
+    ensure!(
+        !files.is_empty(),
+        "there are no files to read: the folders are empty, or their table has removed them"
+    );
+    Ok(files)
+}

@@ -1,0 +1,112 @@
+//! Tables, partitions, and the habits of the programs that fill lakes.
+
+use super::*;
+
+const DELTA: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/delta");
+const PROTOCOL: &str = r#"{"protocol":{"minReaderVersion":1}}"#;
+const ROW: &str = "user_id,post_id,timestamp\nann,p1,1772366400\n";
+
+fn read_folder(files: &[(&str, &str)], flags: &[&str]) -> Result<Vec<String>, String> {
+    let folder = tempfile::Builder::new().prefix("lake").tempdir().unwrap();
+    for (name, content) in files {
+        let path = folder.path().join(name);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, content).unwrap();
+    }
+    read_path(folder.path(), flags)
+}
+
+#[test]
+fn a_delta_table_gives_its_live_rows_however_it_is_named() {
+    let sorted = |path: &str, more: &[&str]| {
+        let mut events = read_path(path.as_ref(), &[&["--event-column=event"], more].concat()).unwrap();
+        events.sort();
+        events
+    };
+    let live = ["ann|a|0|view", "cy|c|2|not now", "di|d|3|view"];
+    assert_eq!(sorted(DELTA, &[]), live);
+    assert_eq!(sorted(&format!("{DELTA}/event=view"), &[]), [live[0], live[2]]);
+    let listed = std::fs::read_dir(format!("{DELTA}/event=view")).unwrap();
+    let listed: Vec<_> = listed.map(|file| file.unwrap().path().to_str().unwrap().to_owned()).collect();
+    assert_eq!(
+        sorted(&listed[0], &Vec::from_iter(listed[1..].iter().map(String::as_str))),
+        [live[0], live[2]]
+    );
+}
+
+#[test]
+fn a_table_that_would_be_misread_is_refused_by_name_with_a_way_out() {
+    let commit = "_delta_log/00000000000000000000.json";
+    let with = |action: &str| format!("{PROTOCOL}\n{{\"add\":{{\"path\":\"a.csv\"}}}}\n{action}");
+    assert_eq!(
+        read_folder(&[(commit, &with("")), ("a.csv", ROW), ("b.csv", ROW)], &[]).unwrap(),
+        ["ann|p1|0"]
+    );
+    for (file, content, name) in [
+        (commit, with(r#"{"add":{"path":"a.csv","deletionVector":{"cardinality":1}}}"#), "deletion vectors"),
+        (
+            commit,
+            with(r#"{"metaData":{"configuration":{"delta.columnMapping.mode":"name"}}}"#),
+            "column mapping",
+        ),
+        (commit, with(r#"{"protocol":{"minReaderVersion":4}}"#), "reader version 4"),
+        (commit, with(r#"{"protocol":{"minReaderVersion":3,"readerFeatures":["new"]}}"#), "\"new\""),
+        (commit, with(r#"{"add":{"path":"../a.csv"}}"#), "outside its folder"),
+        ("_delta_log/00000000000000000009.checkpoint.0a1b.json", String::new(), "v2Checkpoint"),
+        (".hoodie/hoodie.properties", String::new(), "Hudi"),
+        ("metadata/v1.metadata.json", String::new(), "Iceberg"),
+    ] {
+        for under in ["", "tables/events/"] {
+            let files = [(&*format!("{under}{file}"), &*content), (&format!("{under}a.csv"), ROW)];
+            let error = read_folder(&files, &[]).unwrap_err();
+            assert!(error.contains(name) && error.contains("Export"), "{error}");
+        }
+    }
+    let gap = [(commit, &*with("")), ("_delta_log/00000000000000000002.json", ""), ("a.csv", ROW)];
+    assert!(read_folder(&gap, &[]).unwrap_err().contains("lacks version 1"));
+}
+
+#[test]
+fn folders_give_columns_to_every_kind_of_file() {
+    let files = [
+        ("event=a%2Fb/date=2026-03-01/part-0.csv", "user_id,post_id\nann,p1\n"),
+        ("event=view/date=2026-03-02/part-0.json", r#"{"user_id":"bo","post_id":"p2"}"#),
+        ("event=view/date=2026-03-02/part-1.json", ""),
+        ("event=view/date=__HIVE_DEFAULT_PARTITION__/part-0.csv", "user_id,post_id\ncy,p3\n"),
+    ];
+    let events = read_folder(&files, &["--event-column=event", "--skip-bad-rows"]).unwrap();
+    assert_eq!(events[..3], ["ann|p1|-43200|a/b", "bo|p2|43200|view", "1 skipped"]);
+    let mixed = read_folder(&files[..2], &[]).unwrap();
+    assert!(mixed[2].starts_with("--event-column"), "{mixed:?}");
+}
+
+#[test]
+fn quotes_behind_a_backslash_are_read_with_the_flag_and_never_misread_without() {
+    let by_path = ["--post-column=post_id.id"];
+    for (cells, flags, posts) in [
+        (r#""[\"p1\"]",1772366400,x"#, &[][..], &["ann|p1|0"][..]),
+        (r#""[\"p1\",\"p2\"]",1772366400,x"#, &[], &["ann|p1|0", "ann|p2|0"]),
+        (r#"p1,1772366400,"a \"b\", c""#, &[], &["ann|p1|0"]),
+        (r#""{\"id\":\"p1\",\"n\":2}",1772366400,x"#, &by_path, &["ann|p1|0"]),
+    ] {
+        let file = format!("user_id,post_id,timestamp,title\nann,{cells}\n");
+        assert_eq!(read(&file, &[flags, &["--escape=\\"]].concat()).unwrap(), posts);
+        match read(&file, flags) {
+            Ok(events) => assert_eq!(events, posts),
+            Err(error) => assert!(error.contains("--escape"), "{error}"),
+        }
+    }
+}
+
+#[test]
+fn a_key_is_picked_from_a_list_and_a_guest_from_a_second_column() {
+    let params = r#"[{"key":"page","value":{"string_value":"home"}},{"key":"item_id","value":{"string_value":null,"int_value":7}}]"#;
+    let row = |user: &str| {
+        format!(r#"{{"user_id":{user},"device":"d1","timestamp":1772366400,"params":{params}}}"#)
+    };
+    // Back to back, with no line break.
+    let file = [r#""ann""#, "null", r#""""#].map(row).concat();
+    let events = read(&file, &["--post-column=params.item_id", "--guest-column=device"]).unwrap();
+    assert_eq!(events, ["ann|7|0", "d1|7|0", "d1|7|0"]);
+    refusal(&file, &["--post-column=params.item_id"], &["--guest-column"]);
+}

@@ -1,0 +1,111 @@
+//! Stores as teams really have them: unfit ones, numbered databases, names in certificates, new passwords.
+
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+
+use crate::support::*;
+
+fn refusal(url: &str, flags: &[&str]) -> String {
+    let mut serve = unseen();
+    serve.args(["serve", "--store", url]).args(flags);
+    Server::start(serve).err().expect("the server started")
+}
+
+async fn cluster_of_one(flags: &[&str]) -> Node {
+    let bus = free_port().to_string();
+    let cluster = ["--cluster-enabled", "yes", "--cluster-port", &bus, "--cluster-announce-ip", "127.0.0.1"];
+    let node = Node::valkey(&[&cluster, flags].concat()).await;
+    node.run::<()>(&["CLUSTER", "ADDSLOTSRANGE", "0", "16383"]);
+    eventually("it is ready", async || node.run::<String>(&["CLUSTER", "INFO"]).contains("state:ok")).await;
+    node
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs valkey-server"]
+async fn a_store_that_cannot_serve_is_named_at_the_start() {
+    let scratch = Scratch::new();
+    let without_wait = Node::valkey(&["--rename-command", "WAIT", ""]).await;
+    assert!(refusal(&without_wait.url(), &["--wait-replicas", "1"]).contains("refuses WAIT"));
+
+    let port = without_wait.port.to_string();
+    let standby = Node::valkey(&["--replicaof", "127.0.0.1", &port, "--replica-read-only", "no"]).await;
+    let waiting = Server::replica(&standby.url(), &[]);
+    waiting.until_logged("a standby that takes writes").await;
+    assert!(!waiting.is_healthy().await);
+
+    let sentinel = Node::sentinel(&scratch.write("sentinel.conf", "")).await;
+    assert!(refusal(&sentinel.url(), &[]).contains("is a Sentinel"));
+
+    // A proxy that passes everything on, but for the version.
+    let proxy = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let (url, port) = (format!("redis://{}", proxy.local_addr().unwrap()), without_wait.port);
+    tokio::spawn(async move {
+        while let Ok((ours, _)) = proxy.accept().await {
+            let theirs = TcpStream::connect(("127.0.0.1", port)).await.unwrap();
+            let ((mut asked, mut answer), (mut told, mut tell)) = (ours.into_split(), theirs.into_split());
+            tokio::spawn(async move { tokio::io::copy(&mut asked, &mut tell).await });
+            tokio::spawn(async move {
+                let mut bytes = vec![0; 1 << 16];
+                while let Ok(len @ 1..) = told.read(&mut bytes).await {
+                    let text =
+                        String::from_utf8_lossy(&bytes[..len]).replace("redis_version:7", "redis_version:4");
+                    _ = answer.write_all(text.as_bytes()).await;
+                }
+            });
+        }
+    });
+    assert!(refusal(&url, &[]).contains("too old: the least is 5.0"));
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_database_after_several_seeds_is_used_unless_an_earlier_version_left_data_in_database_0() {
+    let node = cluster_of_one(&["--cluster-databases", "5"]).await;
+    let url = |seeds, database: &str| {
+        format!("redis+cluster://{}{database}", vec![format!("127.0.0.1:{}", node.port); seeds].join(","))
+    };
+    let unseen = async |server: &Server| server.client().unseen("ann", "", &ids("in-0 in-3")).await;
+    Server::replica(&url(1, "/3"), &[]).client().mark("ann", "", &ids("in-3")).await;
+    assert_eq!(unseen(&Server::replica(&url(2, "/3"), &[])).await, ["in-0"]);
+
+    Server::replica(&url(2, ""), &[]).client().mark("ann", "", &ids("in-0")).await;
+    assert_eq!(unseen(&Server::replica(&url(2, "/3"), &[])).await, ["in-0"], "the choice is kept");
+    let upgraded = Server::replica(&url(2, "/4"), &[]);
+    assert_eq!(unseen(&upgraded).await, ["in-3"]);
+    assert!(upgraded.log().contains(&format!("The right URL is {},", url(2, ""))), "{}", upgraded.log());
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_tls_cluster_that_announces_addresses_is_reached_by_its_name() {
+    let (tls, port) = (Certificates::named(&["store.test"]), free_port().to_string());
+    let files = ["--tls-cert-file", &tls.cert, "--tls-key-file", &tls.key, "--tls-ca-cert-file", &tls.ca];
+    let listen = ["--tls-port", &port, "--tls-cluster", "yes", "--tls-auth-clients", "no"];
+    let _node = cluster_of_one(&[files, listen].concat()).await;
+    let url = format!("rediss+cluster://127.0.0.1:{port}");
+    assert!(refusal(&url, &["--store-tls-ca", &tls.ca]).contains("certificate"));
+    assert!(
+        refusal(&url, &["--store-tls-ca", &tls.ca, "--store-tls-name", "other.test"]).contains("certificate")
+    );
+    let server = Server::replica(&url, &["--store-tls-ca", &tls.ca, "--store-tls-name", "store.test"]);
+    server.client().mark("ann", "", &ids("p1")).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_password_is_renewed_without_a_restart() {
+    let (scratch, node) =
+        (Scratch::new(), Node::valkey(&["--user", "app", "on", ">first", "~*", "+@all"]).await);
+    let url = format!("redis://app@127.0.0.1:{}", node.port);
+    assert!(refusal(&url, &["--store-password-file", &scratch.path("absent")]).contains("absent"));
+    let server = Server::replica(&url, &["--store-password-file", &scratch.write("password", "first\n")]);
+    server.client().mark("ann", "", &ids("p1")).await;
+
+    scratch.write("password", "\u{feff}second one\r\n");
+    node.run::<()>(&["ACL", "SETUSER", "app", "resetpass", ">second one"]);
+    assert!(node.run::<u32>(&["CLIENT", "KILL", "USER", "app"]) > 0);
+    eventually("it has connected again", async || {
+        server.client().send(mark("ann", "", &ids("p2"))).await.is_ok()
+    })
+    .await;
+}
