@@ -43,7 +43,9 @@ def main() -> None:
             user = key.removeprefix(before).removesuffix(after)
             # Either is more likely a part of the key's name than of an id.
             if args.key_pattern is None and re.search(r"[:{}]", user):
-                sys.exit(f"the key {key!r} would give the user {user!r}. Say where the id is with --key-pattern")
+                sys.exit(
+                    f"the key {key!r} would give the user {user!r}. Say where the id is with --key-pattern"
+                )
             count += 1
             if count <= SAMPLE:
                 print(f"the key {key!r} is the user {user!r}", file=sys.stderr)

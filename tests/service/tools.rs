@@ -27,7 +27,7 @@ fn grpcurl_runs_the_commands_of_the_docs() {
     }
     let server = Server::fresh(&["--config", EXAMPLE_CONFIG]);
     // Each block of that page is followed by what it prints.
-    let blocks: Vec<_> = include_str!("../../docs/feeds.md")
+    let blocks: Vec<_> = include_str!("../../docs/grpc.md")
         .split("```sh\n")
         .filter(|block| block.starts_with("grpcurl "))
         .collect();
