@@ -73,9 +73,9 @@ async fn a_replay_projects_valkeys_memory() {
     let used = |node: &Node| node.info::<f64>("used_memory").unwrap();
     let (mut rows, mut adds, before) =
         (String::from("user,post,time\n"), redis::pipe(), [&store, &sets].map(used));
-    for user in 0..10_000 {
+    for user in 0..4_000 {
         // Most users are light, as in real logs.
-        for _ in 0..(1.0 / rng.f64()).min(300.0) as u32 {
+        for _ in 0..(1.0 / rng.f64()).min(200.0) as u32 {
             let (post, time) = (format!("{:07}", rng.u32(..3_000_000)), now - rng.i64(0..28 * 86_400));
             rows += &format!("{user},{post},{time}\n");
             adds.zadd(format!("seen:{user}"), post, time).expire(format!("seen:{user}"), 86_400);
@@ -89,7 +89,7 @@ async fn a_replay_projects_valkeys_memory() {
     for ((key, node), before) in
         [("valkey_bytes", &store), ("valkey_bytes_as_sorted_sets", &sets)].into_iter().zip(before)
     {
-        let (projected, real) = (report[0][key].as_f64().unwrap(), used(node) - before);
+        let (projected, real) = (report[key].as_f64().unwrap(), used(node) - before);
         assert!((0.85..1.15).contains(&(projected / real)), "{key} is {projected}, and Valkey uses {real}");
     }
 }

@@ -77,7 +77,7 @@ fn folders_give_columns_to_every_kind_of_file() {
     let events = read_folder(&files, &["--event-column=event", "--skip-bad-rows"]).unwrap();
     assert_eq!(events[..3], ["ann|p1|-43200|a/b", "bo|p2|43200|view", "1 skipped"]);
     let mixed = read_folder(&files[..2], &[]).unwrap();
-    assert!(mixed[2].starts_with("--event-column"), "{mixed:?}");
+    assert_eq!(mixed, ["ann|p1|-43200", "bo|p2|43200", "--time-column", "--event-column"]);
 }
 
 #[test]

@@ -60,7 +60,7 @@ fn a_page_as_large_as_the_footer_says_is_read() {
     use ::parquet::data_type::{ByteArray, ByteArrayType};
     use ::parquet::file::properties::{EnabledStatistics, WriterProperties};
 
-    let schema = "message log { required binary user_id (STRING); required binary post_id (STRING); }";
+    let schema = "message log { required binary user_id (STRING); required binary time (STRING); }";
     let schema = ::parquet::schema::parser::parse_message_type(schema).unwrap();
     let properties = WriterProperties::builder()
         .set_compression(::parquet::basic::Compression::ZSTD(Default::default()))
@@ -75,14 +75,14 @@ fn a_page_as_large_as_the_footer_says_is_read() {
     .unwrap();
     let mut group = writer.next_row_group().unwrap();
     // The second column is one page of 140 MiB.
-    for cell in [b"ann".to_vec(), [&b"p1"[..], &vec![b' '; 1 << 16]].concat()] {
+    for cell in [b"ann".to_vec(), [&b"1772366400"[..], &vec![b' '; 1 << 16]].concat()] {
         let mut column = group.next_column().unwrap().unwrap();
         column.typed::<ByteArrayType>().write_batch(&vec![ByteArray::from(cell); 2_240], None, None).unwrap();
         column.close().unwrap();
     }
     assert!(group.close().unwrap().total_byte_size() > 140 << 20);
     let scratch = tempfile::tempdir().unwrap();
-    let path = scratch.path().join("time=1772366400");
+    let path = scratch.path().join("post_id=p1");
     std::fs::create_dir(&path).unwrap();
     std::fs::write(path.join("large.parquet"), writer.into_inner().unwrap()).unwrap();
     assert_eq!(read_path(&path, &[]).unwrap(), ["ann|p1|0"; 2_240]);

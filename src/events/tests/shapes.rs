@@ -23,6 +23,7 @@ fn a_list_in_a_cell_is_that_many_posts() {
         ("[007]", "007"),
         ("[]", ""),
         (GUID, GUID),
+        ("[1, NULL, 2]", "1 2"),
         ("ObjectId(64b0bb000000000000000002)", "64b0bb000000000000000002"),
         ("p1 p2", r"p1 p2 --post-pattern '[^\s,;|]+'"),
     ] {
@@ -30,7 +31,7 @@ fn a_list_in_a_cell_is_that_many_posts() {
     }
     assert_eq!(posts_of("p1  p2", &[r"--post-pattern=\S+"]), "p1 p2");
     assert_eq!(posts_of("N1-1 N2-0 N3-1", &[r"--post-pattern=(?<post>N\d+)-1"]), "N1 N3");
-    for (cell, cause) in [("[1, NULL]", "missing"), ("[1, ..., 9]", "cut short"), ("[{'id': 1}]", "path")] {
+    for (cell, cause) in [("[1, ..., 9]", "cut short"), ("[{'id': 1}]", "path")] {
         refusal(format!("user\tpost\ttime\nu\t{cell}\t{NOON}"), &[], &["line 2", cause]);
     }
     refusal(format!("user;post;time\nu;{GUID};{NOON}\nu;{{a,b}};{NOON}"), &[], &["line 3", "--post-pattern"]);
@@ -44,7 +45,7 @@ fn a_list_of_times_goes_with_the_posts_one_for_one() {
     assert_eq!(read(file("[1,2]"), &[]).unwrap(), ["u|1|0", "u|2|43200"]);
     refusal(file("[1,2,3]"), &[], &["line 1", "2 times for 3 posts"]);
     refusal(file("1"), &[], &["2 times for 1 posts"]);
-    assert_eq!(read(file("[1,null]"), &["--skip-bad-rows"]).unwrap(), ["1 skipped"]);
+    assert_eq!(read(file("[null,2]"), &[]).unwrap(), ["u|2|43200"]);
 }
 
 #[test]

@@ -14,6 +14,7 @@ mod layout;
 mod ledger;
 mod patch;
 mod raw;
+mod readers;
 mod salvage;
 mod sums;
 #[cfg(test)]
@@ -23,17 +24,13 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
-
 use super::{Commit, Committed, Expected, Key, Loaded, Losses, ScanPage, Store, StoreError, Version};
 use backlog::Backlog;
 use committer::Committer;
 use directory::Directory;
 use patch::Patch;
+use readers::Readers;
 pub use salvage::Salvage;
-
-/// Each takes one of the runtime's blocking threads, of which there are four a core.
-const READS_A_CORE: usize = 3;
 
 /// It is never synced, since a sweep that starts over loses nothing.
 const PROGRESS_FILE: &str = "sweep";
@@ -51,7 +48,7 @@ pub struct SledStore {
     directory: Directory,
     backlog: Arc<Backlog>,
     committer: Committer,
-    readers: Arc<Semaphore>,
+    readers: Readers,
 }
 
 impl SledStore {
@@ -62,21 +59,16 @@ impl SledStore {
         let (directory, syncer) = Directory::open(path, memory)?;
         let backlog = Arc::default();
         let committer = Committer::start(&directory, syncer, &backlog, durability)?;
-        let readers = READS_A_CORE * std::thread::available_parallelism().map_or(1, usize::from);
-        Ok(Self { directory, backlog, committer, readers: Arc::new(Semaphore::new(readers)) })
+        Ok(Self { directory, backlog, committer, readers: Readers::new() })
     }
 
-    /// Reads may wait for the disk, so they leave the async threads.
     async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(&Directory, &Backlog) -> sled::Result<T> + Send + 'static,
     ) -> Result<T, StoreError> {
         self.committer.check()?;
-        // A call that gives up while it waits here leaves no read behind.
-        let turn = self.readers.clone().acquire_owned().await;
         let (directory, backlog) = (self.directory.clone(), self.backlog.clone());
-        let result = tokio::task::spawn_blocking(move || (read(&directory, &backlog), drop(turn)).0).await;
-        let result = result.unwrap_or_else(|panic| Err(sled::Error::ReportableBug(panic.to_string())));
+        let result = self.readers.run(move || read(&directory, &backlog)).await;
         result
             .map_err(|error| faults::of_read(self.directory.path(), &error))
             .inspect_err(|error| tracing::error!("{error}"))

@@ -10,10 +10,11 @@ if writers:sub(1, 1) == '~' then
 else
   local base = redis.call('HGET', key, 'hot') or ''
   start, length = base:sub(1, 15), #base
-  if count == 0 and redis.call('HLEN', key) > 5 then
+  local usual = 3 + (at[1] and 1 or 0) + (at[2] and 1 or 0)
+  if count == 0 and redis.call('HLEN', key) > usual then
     local filled = 0
     for _, value in ipairs(redis.call('HVALS', key)) do filled = filled + math.min(#value, 1) end
-    has_leftovers = filled > 5
+    has_leftovers = filled > usual
   end
 end
 
