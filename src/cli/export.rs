@@ -86,16 +86,15 @@ fn new_draft(directory: &Path) -> Result<NamedTempFile> {
 
 enum Source {
     Stopped(Engine),
-    Running(AdminClient<Connection>),
+    Running(Box<AdminClient<Connection>>),
 }
 
 impl Source {
     async fn open(args: &Args, directory: &Path) -> Result<Self> {
         let Some(data_dir) = args.data_dir.clone() else {
             let server = args.server.as_deref().unwrap_or_default();
-            return Ok(Self::Running(AdminClient::new(
-                args.client.connect(server, tokens::ADMIN_VARIABLE).await?,
-            )));
+            let connection = args.client.connect(server, tokens::ADMIN_VARIABLE).await?;
+            return Ok(Self::Running(AdminClient::new(connection).into()));
         };
         let whole = data_dir.canonicalize().with_context(|| format!("cannot find {data_dir:?}"))?;
         ensure!(

@@ -20,11 +20,12 @@ fn ask_json(server: &Server, words: &[&str]) -> Value {
 async fn why_looks_in_every_namespace() {
     let server = Server::fresh(&["--config", CONFIG]);
     let (client, user) = (server.client(), "ann\x1b[2J");
-    let seen_at = Some(prost_types::Timestamp { nanos: 0, ..ago(86_400).unwrap() });
+    let seconds = ago(86_400).unwrap().seconds;
+    let seen_at = Some(prost_types::Timestamp { seconds, nanos: 0 });
     for namespace in ["dismissed", "shown"] {
         client.send(MarkSeenRequest { seen_at, ..mark(user, namespace, &ids("p1")) }).await.unwrap();
     }
-    let date = |days: i64| jiff::Timestamp::from_second(seen_at.unwrap().seconds + days * 86_400).unwrap();
+    let date = |days: i64| jiff::Timestamp::from_second(seconds + days * 86_400).unwrap();
     let found = ask_json(&server, &["why", user, "p1"]);
     assert_eq!((&found["hidden"], &found["hidden_until"]), (&json!(true), &json!(date(365).to_string())));
     let facts = |one: &Value| json!([one["namespace"], one["hidden"], one["impressions"], one["certain"]]);

@@ -19,8 +19,6 @@ exact = true
 """
 VISITS = 60
 WINDOW = timedelta(days=30)
-# A list can be smaller than its filter would be, and then it is never sealed.
-_SURELY_SEALED = 64
 
 
 def post_id(number: int) -> str:
@@ -60,6 +58,8 @@ def _mark(client: Client, user: str, posts: list[str]) -> None:
 
 
 def _is_sealed(client: Client, user: str) -> bool:
-    (namespace,) = client.describe_user(user).namespaces
+    """The sweep leaves lists alone while sealing them, at 6 bytes a mark, would save little of the record."""
+    stored = client.describe_user(user)
     # The newest slice may not have ended.
-    return all(each.mark_count - each.sealed_mark_count < _SURELY_SEALED for each in namespace.slices[:-1])
+    listed = sum(each.mark_count - each.sealed_mark_count for each in stored.namespaces[0].slices[:-1])
+    return 6 * listed < stored.stored_bytes / 4
