@@ -34,20 +34,26 @@ def veteran(server: Server) -> str:
     """A user with sealed filters, counts, unmarks, and marks that came after those."""
     user = new_user()
 
-    def mark(namespace: str, post_ids: list[str], days_ago: int) -> None:
-        seen_at = now() - days_ago * DAY
-        server.call("MarkSeen", user_id=user, post_ids=post_ids, namespace=namespace, seen_at=seen_at)
+    def mark(namespace: str, post_ids: list[str]) -> None:
+        server.call("MarkSeen", user_id=user, post_ids=post_ids, namespace=namespace, seen_at=now())
 
-    for step, days_ago in enumerate([25, 15, 5]):
-        mark("coarse", posts(600, start=600 * step), days_ago)
-        mark("shown", posts(900, start=2000 + 300 * step), days_ago)
-        mark("shown", posts(200, start=2000 + 300 * step), days_ago)
+    # In one call, since a sweep between two might leave a list that is too short to be worth the next one.
+    marks = [
+        {"user_id": user, "post_ids": post_ids, "namespace": namespace, "seen_at": now() - days_ago * DAY}
+        for step, days_ago in enumerate([25, 15, 5])
+        for namespace, post_ids in [
+            ("coarse", posts(600, start=600 * step)),
+            ("shown", posts(900, start=2000 + 300 * step)),
+            ("shown", posts(200, start=2000 + 300 * step)),
+        ]
+    ]
+    server.call("BatchMarkSeen", marks=marks)
     server.wait_for_seals(user)
 
     server.call("UnmarkSeen", user_id=user, post_ids=posts(4000)[::7], namespaces=["coarse", "shown"])
-    mark("coarse", posts(100), days_ago=0)
-    mark("shown", posts(300, start=2800), days_ago=0)
-    mark("served", posts(50, start=5000), days_ago=0)
+    mark("coarse", posts(100))
+    mark("shown", posts(300, start=2800))
+    mark("served", posts(50, start=5000))
 
     snapshot = server.call("GetSnapshot", user_id=user, namespaces=["shown"])["snapshot"]
     parts = snapshot["namespaces"][0]["parts"]
