@@ -41,8 +41,8 @@ def main() -> None:
         server = kind.from_url(args.url, decode_responses=True)
         for key in server.scan_iter(match=f"{glob(before)}?*{glob(after)}", count=1000, _type="zset"):
             user = key.removeprefix(before).removesuffix(after)
-            # Either is more likely a part of the key's name than of an id.
-            if args.key_pattern is None and re.search(r"[:{}]", user):
+            # These are more likely a part of the key's name than of an id.
+            if re.search(r"[{}]" if args.key_pattern else r"[:{}]", user):
                 sys.exit(
                     f"the key {key!r} would give the user {user!r}. Say where the id is with --key-pattern"
                 )

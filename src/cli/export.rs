@@ -159,6 +159,11 @@ async fn export_parts(args: &Args, folder: &Path, count: u32) -> Result<Totals> 
         done.is_empty() || args.resume,
         "it has parts of a backup already. Give --resume to finish that one, or name a new folder"
     );
+    // Or a nightly job would keep its first backup for ever.
+    ensure!(!wanted.is_empty(), "its backup is complete, so there is nothing to resume. Name a new folder");
+    if !done.is_empty() {
+        terminal::note(format_args!("{} parts are kept as they were", done.len()));
+    }
 
     let save_part = async |part| {
         let file = parts::file_of(folder, part);

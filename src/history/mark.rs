@@ -94,6 +94,12 @@ impl Draft<'_> {
         plan: &mut Vec<Change>,
     ) {
         let history = self.history();
+        // Only a time from a fast clock can be compared with another.
+        if let Some(claimed) = history.undos.claimed_times(&namespace.name)
+            && seen_at > Some(self.now())
+        {
+            marks.retain(|mark| seen_at > claimed.latest(mark.post));
+        }
         if let Some(unmarks) = history.undos.unmarks(&namespace.name) {
             marks.retain_mut(|mark| {
                 unmarks.latest(mark.post).is_none_or(|unmarked_at| {

@@ -10,7 +10,7 @@ use super::draft::Draft;
 use super::list::{List, Listed};
 use super::post_set::distinct;
 use super::row::Row;
-use super::undos::{FUTURE_TIMES, Undos};
+use super::undos::{CLAIMED_TIMES, FUTURE_TIMES, Undos};
 use super::{History, MAX_SKEW, Namespace, Refusal, Time, Window};
 use crate::bloom::PostHash;
 
@@ -18,8 +18,8 @@ impl Draft<'_> {
     /// Cancels the marks of `posts` up to `at`, or else every one so far. Like a
     /// mark, an unmark is ignored if it is too old, or not after an erasure.
     ///
-    /// It keeps its own time even if that is ahead of now. A redelivery is then compared with
-    /// the same time as the first delivery was, however far the clock has come.
+    /// A time ahead of the clock counts as now, or as the latest that a mark has claimed, so that
+    /// the marks of a correct clock count again. Its own time is kept to know a redelivery by.
     pub fn unmark(
         &mut self,
         namespaces: &[Namespace],
@@ -32,17 +32,22 @@ impl Draft<'_> {
         } else if posts.is_empty() {
             return Ok(());
         }
-        let until =
-            List::of(distinct(posts).map(|post| Listed { time: at.unwrap_or(Time::MAX), post }).collect());
         let mut changes = Vec::new();
         for Namespace { name, window, .. } in namespaces {
             let rows = || history.rows.stored_in(name);
-            let time = at.unwrap_or_else(|| History::latest(history.rows.to_read(name), now));
+            let time = match at {
+                Some(at) => at.min(history.undos.future_time_in(name).map_or(now, |time| time.max(now))),
+                None => History::latest(history.rows.to_read(name), now),
+            };
             // The window may have been shortened only for a while.
             let window = rows().map(|(_, row)| row.settings.window).fold(*window, Window::max);
             if window.after(time) < now || at.is_some() && at <= history.undos.barrier(name) {
                 continue;
             }
+            let claimed = history.undos.claimed_times(name).filter(|_| at.is_some());
+            let is_news = |&post: &PostHash| claimed.is_none_or(|claimed| claimed.latest(post) < at);
+            let dated = |post| Listed { time: at.unwrap_or(Time::MAX), post };
+            let until = List::of(distinct(posts).filter(is_news).map(dated).collect());
             rows().for_each(|(place, row)| row.cancel(place, &until, &mut changes));
             let known = history.undos.unmarks(name);
             let new =
@@ -51,8 +56,9 @@ impl Draft<'_> {
             if !posts.is_empty() {
                 changes.push(Change::Unmarks { namespace: name.clone(), window, posts });
             }
-            if at > Some(now) {
-                history.note_future_time(name, time, &mut changes);
+            if at > Some(now) && !until.is_empty() {
+                let namespace = format!("{CLAIMED_TIMES}{name}").into();
+                changes.push(Change::Unmarks { namespace, window, posts: until.iter().collect() });
             }
         }
         self.change_within_limit(changes)
@@ -66,7 +72,7 @@ impl Draft<'_> {
 
         let History { rows, undos, .. } = self.rewrite();
         rows.retain(|row| *row.namespace != *namespace);
-        undos.unmarks.retain(|unmarks| *unmarks.namespace != *namespace);
+        undos.unmarks.retain(|unmarks| unmarks.namespace.trim_start_matches(CLAIMED_TIMES) != namespace);
         undos.clearings.retain(|(name, _)| **name != *namespace);
         undos.clearings.push((namespace.into(), at));
     }

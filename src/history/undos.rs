@@ -1,4 +1,4 @@
-//! What a user has undos, remembered so that nothing comes back by being sent again.
+//! What a user has undone, remembered so that nothing comes back by being sent again.
 
 use std::sync::Arc;
 
@@ -9,6 +9,9 @@ use super::{Time, Window};
 /// Format 2 has only one such time for a user, but every version keeps the unmarks of a namespace
 /// that it does not know, and no config allows a control character in a name.
 pub(super) const FUTURE_TIMES: &str = "\0future ";
+
+/// Likewise for the unmarks that came ahead of the clock, each with the time that it claimed.
+pub(super) const CLAIMED_TIMES: &str = "\0claimed ";
 
 /// The unmarks in one namespace.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,7 +29,7 @@ pub(super) struct Undos {
     /// How long those two are remembered: as long as a mark that they block would last.
     pub kept_for: Option<Window>,
     pub unmarks: Vec<Unmarks>,
-    /// The latest `seen_at` or `unmarked_at` that was accepted ahead of the clock, in any namespace.
+    /// The latest `seen_at` that was accepted ahead of the clock, in any namespace.
     pub future_time: Option<Time>,
 }
 
@@ -48,13 +51,15 @@ impl Undos {
         self.unmarks.iter().find(|unmarks| *unmarks.namespace == *namespace).map(|unmarks| &unmarks.list)
     }
 
+    pub fn claimed_times(&self, namespace: &str) -> Option<&List> {
+        let is_own = |unmarks: &&Unmarks| unmarks.namespace.strip_prefix(CLAIMED_TIMES) == Some(namespace);
+        self.unmarks.iter().find(is_own).map(|unmarks| &unmarks.list)
+    }
+
     /// Those with a clearing or an unmark, perhaps twice.
     pub fn namespaces(&self) -> impl Iterator<Item = &Arc<str>> {
         let unmarked = self.unmarks.iter().map(|unmarks| &unmarks.namespace);
-        self.clearings
-            .iter()
-            .map(|(name, _)| name)
-            .chain(unmarked.filter(|name| !name.starts_with(FUTURE_TIMES)))
+        self.clearings.iter().map(|(name, _)| name).chain(unmarked.filter(|name| !name.starts_with('\0')))
     }
 
     /// Each namespace's latest time from the future.

@@ -152,6 +152,7 @@ async fn a_backup_in_parts_can_be_resumed_and_is_restored_only_whole() {
     restore_all().fails_with(&["part 2", "do not belong"]);
     std::fs::remove_file(part(2)).unwrap();
     in_parts(&["--resume"]).succeeds();
+    in_parts(&["--resume"]).fails_with(&["nothing to resume"]);
     assert!(restore_all().succeeds().contains("restored 100 records"));
     let restored = Server::on(&data_dir, &[]);
     for user in 0..100 {

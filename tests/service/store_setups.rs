@@ -73,6 +73,12 @@ async fn a_database_after_several_seeds_is_used_unless_an_earlier_version_left_d
     let upgraded = Server::replica(&url(2, "/4"), &[]);
     assert_eq!(unseen(&upgraded).await, ["in-3"]);
     assert!(upgraded.log().contains(&format!("The right URL is {},", url(2, ""))), "{}", upgraded.log());
+    let users: Vec<String> = node.run(&["KEYS", &format!("unseen:{}", "?".repeat(32))]);
+    users.iter().for_each(|key| node.run(&["DEL", key]));
+    assert!(
+        Server::replica(&url(2, "/4"), &[]).log().contains("The right URL"),
+        "it left an empty database 0"
+    );
 }
 
 #[tokio::test]

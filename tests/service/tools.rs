@@ -122,6 +122,7 @@ async fn sorted_sets_become_a_log_that_imports() {
         assert_eq!(log, format!("{{\"user_id\": \"{user}\", \"post_id\": \"p1\", \"timestamp\": 1.0}}\n"));
         assert!(sample.contains(&format!("the key '{key}' is the user '{user}'")), "{sample}");
     }
+    script("--key-pattern").arg("tag:USER").fails_with(&["would give the user '{42}'"]);
     let log = scratch.write("seen.jsonl", script("seen[1]:").succeeds());
     assert!(
         unseen().args(["import", &log, "--server", &server.url()]).succeeds().starts_with("2 rows imported")

@@ -18,8 +18,8 @@ fn allocated(bytes: u64) -> u64 {
 pub fn record(stored: u64) -> u64 {
     let base = stored.saturating_sub(size_of::<Key>() as u64);
     match base {
-        ..=LONGEST_PACKED_VALUE => 104 + allocated(60 + base),
-        _ => 360 + allocated(8 + base),
+        ..=LONGEST_PACKED_VALUE => 104 + allocated(80 + base),
+        _ => 384 + allocated(8 + base),
     }
 }
 

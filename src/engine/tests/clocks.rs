@@ -21,6 +21,26 @@ async fn a_redelivery_from_a_fast_clock_does_not_undo_a_later_event() {
 }
 
 #[tokio::test]
+async fn an_unmark_from_a_fast_clock_lets_the_marks_of_a_correct_one_count() {
+    let (rig, ahead) = (Rig::new(month()).await, Some(START.plus(4 * MINUTE)));
+    rig.unmark("ann", "", &posts([1, 2, 3]), ahead).await;
+    rig.wait(SECOND);
+    rig.mark("ann", "", &posts([1]), None).await;
+    rig.unmark("ann", "", &posts([4]), None).await;
+    rig.wait(SECOND);
+    rig.mark("ann", "", &posts([2, 4]), Some(rig.clock.now())).await;
+    // By the fast clock, this came before the unmark.
+    rig.mark("ann", "", &posts([3]), Some(START.plus(3 * MINUTE))).await;
+    for _ in 0..2 {
+        rig.unmark("ann", "", &posts([1, 2, 3]), ahead).await;
+        assert_eq!(rig.unseen("ann", "", &posts([1, 2, 4])).await, 0);
+        assert_eq!(rig.unseen("ann", "", &posts([3])).await, 1);
+        rig.wait(DAY);
+        rig.sweep().await;
+    }
+}
+
+#[tokio::test]
 async fn a_fast_clock_in_one_namespace_does_not_date_the_clearing_of_another() {
     let (rig, ahead) = (Rig::new(example()).await, Some(START.plus(4 * MINUTE)));
     rig.mark("ann", "dismissed", &posts([1]), Some(START)).await;

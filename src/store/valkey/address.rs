@@ -130,7 +130,7 @@ impl KeyPrefix {
         format!("{}sweep-{number}", self.0)
     }
 
-    /// It exists in a database that was chosen over database 0.
+    /// It exists in the database that was chosen for a URL with several hosts.
     pub(super) fn chosen_database(&self) -> String {
         format!("{}database", self.0)
     }

@@ -18,7 +18,9 @@ impl ValkeyStore {
             named => named,
         };
         let first = in_database(0).await?;
-        if first.has_records().await? {
+        if first.was_chosen().await? || first.has_records().await? {
+            // A store that is full must still start.
+            _ = first.choose().await;
             let url = &options.url;
             let scheme = if url.is_tls() { "rediss" } else { "redis" };
             tracing::warn!(
@@ -28,12 +30,16 @@ impl ValkeyStore {
             return Ok(first);
         }
         let named = named?;
-        let choose = named.run(&scripts::SET, &options.prefix.chosen_database(), &number, 0).await;
-        choose.map(|((),)| ()).map_err(|error| named.failed(&error))?;
+        named.choose().await?;
         Ok(named)
     }
 
-    /// Once it has been, whatever comes into database 0 later is somebody else's.
+    async fn choose(&self) -> Result<(), StoreError> {
+        let written = self.run(&scripts::SET, &self.options.prefix.chosen_database(), &1, 0).await;
+        written.map(|((),)| ()).map_err(|error| self.failed(&error))
+    }
+
+    /// The choice stands, whatever comes into database 0 or leaves it later.
     async fn was_chosen(&self) -> Result<bool, StoreError> {
         let read = self.run(&scripts::GET, &self.options.prefix.chosen_database(), &None::<u8>, 0).await;
         read.map(|(value,): (Option<i64>,)| value.is_some()).map_err(|error| self.failed(&error))

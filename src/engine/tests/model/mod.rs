@@ -223,8 +223,7 @@ impl Model {
             }
             (Kind::Unmark, _) if is_erased || is_too_old && !self.has_changed_settings => {}
             (Kind::Unmark, _) => {
-                truth.unmark(&namespace.name, &sent.posts, time, unmarked_at);
-                truth.accept_time(&namespace.name, time);
+                truth.unmark(&namespace.name, &sent.posts, time, unmarked_at, now);
             }
             (Kind::Clear, _) => truth.clear(&namespace.name, cleared_at),
         }

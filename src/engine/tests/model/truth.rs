@@ -64,7 +64,9 @@ pub struct Truth {
     erased: Date,
     cleared: HashMap<Arc<str>, Date>,
     unmarked: HashMap<(Arc<str>, u32), Date>,
-    /// By namespace, the latest `seen_at` or `unmarked_at` that was accepted.
+    /// The latest `unmarked_at` that was ahead of the clock.
+    claimed: HashMap<(Arc<str>, u32), Date>,
+    /// By namespace, the latest `seen_at` that was accepted.
     pub latest_times: HashMap<Arc<str>, Time>,
     /// A mark after an unmark from a fast clock is dated after that, and so is a page after such a mark.
     marks_ahead_until: Option<Time>,
@@ -181,19 +183,38 @@ impl Truth {
     }
 
     /// Without `at` it cancels every mark so far, and is dated `date`.
-    pub fn unmark(&mut self, namespace: &Arc<str>, posts: &BTreeSet<u32>, at: Option<Time>, date: Date) {
-        let is_meant = |seen: &Seen| seen.namespace == *namespace && posts.contains(&seen.post);
-        self.seen.retain_mut(|seen| {
-            !is_meant(seen) || at.is_some_and(|at| seen.outlives_unmark(at) || date.surely.is_none())
+    pub fn unmark(
+        &mut self,
+        namespace: &Arc<str>,
+        posts: &BTreeSet<u32>,
+        at: Option<Time>,
+        date: Date,
+        now: Time,
+    ) {
+        // One that is not later than an unmark from a fast clock is a redelivery, or overtaken.
+        let dates = posts.iter().filter_map(|&post| {
+            let claimed = self.claimed.get(&(namespace.clone(), post)).copied().unwrap_or_default();
+            let surely = date.surely.filter(|_| at.is_none() || at > claimed.perhaps);
+            (at.is_none() || at > claimed.surely).then_some((post, Date { surely, ..date }))
         });
-        posts
-            .iter()
-            .for_each(|&post| self.unmarked.entry((namespace.clone(), post)).or_default().raise(date));
+        let dates: HashMap<_, _> = dates.collect();
+        self.seen.retain_mut(|seen| match dates.get(&seen.post).filter(|_| seen.namespace == *namespace) {
+            Some(date) => at.is_some_and(|at| seen.outlives_unmark(at) || date.surely.is_none()),
+            None => true,
+        });
+        for (post, mut date) in dates {
+            if at > Some(now) {
+                self.claimed.entry((namespace.clone(), post)).or_default().raise(date);
+                date.surely = date.surely.min(Some(now));
+            }
+            self.unmarked.entry((namespace.clone(), post)).or_default().raise(date);
+        }
     }
 
     pub fn clear(&mut self, namespace: &Arc<str>, date: Date) {
         self.seen.retain(|seen| seen.namespace != *namespace);
         self.unmarked.retain(|(name, _), _| name != namespace);
+        self.claimed.retain(|(name, _), _| name != namespace);
         self.cleared.entry(namespace.clone()).or_default().raise(date);
     }
 
@@ -234,9 +255,12 @@ impl Truth {
         self.seen.retain(|seen| now < seen.time.plus(seen.window + seen.slice + 2 * DAY));
         let barriers = self.cleared.values_mut().chain([&mut self.erased]).map(|date| (date, 2 * DAY));
         let shortest_window = |name: &str| if name == "served" { DAY } else { 2 * DAY };
-        for (date, kept_for) in
-            barriers.chain(self.unmarked.iter_mut().map(|((name, _), date)| (date, shortest_window(name))))
-        {
+        for (date, kept_for) in barriers.chain(
+            self.unmarked
+                .iter_mut()
+                .chain(&mut self.claimed)
+                .map(|((name, _), date)| (date, shortest_window(name))),
+        ) {
             date.surely.take_if(|at| at.plus(kept_for) < now);
         }
     }

@@ -56,7 +56,7 @@ end
 if expected ~= (v or '0000000000000000') then
   -- A writer has one write to a key under way at a time. So if the new version is there, this is
   -- a resend of a write whose reply was lost, however often others have written since.
-  local writers = (redis.call('HGET', key, 'w') or '') .. (at[2] or '')
+  local writers = redis.call('HGET', key, 'w') or ''
   local is_resend = (redis.call('HGET', key, 'e' .. (expected_n + 1)) or ''):sub(1, 16) == version
   for from = 1, #writers, 16 do is_resend = is_resend or writers:sub(from, from + 15) == version end
   if is_resend then
@@ -98,7 +98,6 @@ else
     size = size + #entry
     keep(entry:sub(1, 16))
   end
-  keep(at[2] or '')
   local older = redis.call('HGET', key, 'w') or ''
   for from = 1, #older, 16 do keep(older:sub(from, from + 15)) end
   local stale = stale_fields(older, count)
@@ -120,10 +119,9 @@ else
     -- A first write that cannot grow anything lets one that frees memory through, past maxmemory.
     redis.call('HDEL', key, '')
   end
-  if outlined == version and not is_kvrocks then
-    -- Neither would say anything, and they take a fifth of a light user's memory.
-    fields = {'v', version, 'cv', version, 'hot', bytes}
-    stale[#stale + 1], stale[#stale + 2] = 'n', 'w'
+  if not at[3] and #stale == 0 and not is_kvrocks then
+    -- A light user has never had an entry, and each field takes a twentieth of its memory.
+    fields = {'v', version, 'cv', version, 'hot', bytes, 'w', outlined}
   end
   extend()
   redis.call('HSET', key, unpack(fields))
