@@ -52,7 +52,8 @@ pub async fn run() -> Result<()> {
     let [own, sled, shared] = [directory()?, directory()?, directory()?];
     let (config, valkey) = (own.path().join("unseen.toml"), Process::valkey(shared.path(), &[])?);
     std::fs::write(&config, CONFIG)?;
-    let flags = ["--config", &config.to_string_lossy(), "--cache-size", "32MiB"];
+    let flags =
+        ["--config", &config.to_string_lossy(), "--cache-size", "32MiB", "--max-connection-age", "2h"];
     let (url, stored) = (valkey.url(), Resp::connect(valkey.address).await?);
     let on_store = [&flags[..], &["--store", &url, "--store-timeout", "10s"]].concat();
     let (mut servers, mut clients) = (Vec::new(), Vec::new());

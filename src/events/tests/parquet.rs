@@ -119,5 +119,5 @@ fn nulls_decimals_uuids_and_keys_are_read_as_what_they_are() {
     }
     assert_eq!(posts("props.post_id"), ["Null|a|0", "nan|b|1", "cy|c|2"]);
     assert_eq!(posts("params.item"), ["Null|7|0", "nan|b|1", "cy|c|2"]);
-    refusal(file("types"), &["--post-column=fraction"], &["row 1", "11.5"]);
+    assert_eq!(posts("fraction")[0], "Null|11.5|0");
 }
