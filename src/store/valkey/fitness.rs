@@ -56,6 +56,7 @@ impl Identity {
 
 /// Why `--wait-replicas` cannot work on `node`, if it cannot.
 pub async fn lack_of_wait(node: &Node, deadline: Instant) -> Option<String> {
-    let refusal = node.ask::<Value>(redis::cmd("WAIT").arg(0).arg(1), deadline).await.err()?;
+    // For a millisecond. Kvrocks refuses to wait for no standby.
+    let refusal = node.ask::<Value>(redis::cmd("WAIT").arg(1).arg(1), deadline).await.err()?;
     (!refusal.is_io_error()).then(|| format!("refuses WAIT, which --wait-replicas needs ({refusal})"))
 }
