@@ -21,14 +21,14 @@ import unseen.client.UnseenException;
  * cargo run --release -- serve --config examples/unseen.toml
  * mvn -q -f clients/java install
  * mvn -q -f examples/java package
- * java -jar examples/java/target/ranker.jar [HOST:PORT,HOST:PORT...]
+ * java [-Ddeadline=MILLISECONDS] -jar examples/java/target/ranker.jar [HOST:PORT,HOST:PORT...]
  * </pre>
  */
 public final class Ranker {
   private static final int PAGE = 5;
 
   /** A feed with repeats is better than one that does not load. */
-  private static final Duration DEADLINE = Duration.ofMillis(500);
+  private static final Duration DEADLINE = Duration.ofMillis(Long.getLong("deadline", 500));
 
   private final UnseenClient client;
   private final Marker marker;
