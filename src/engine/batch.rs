@@ -1,4 +1,4 @@
-//! Doing one thing for each of many users.
+//! Writing for each of many users.
 
 use futures_util::stream::{FuturesUnordered, StreamExt};
 

@@ -4,10 +4,15 @@ use std::collections::HashSet;
 use std::num::NonZeroU8;
 use std::time::Duration;
 
-use super::records::InUse;
+use futures_util::future::join_all;
+use tokio::task::JoinSet;
+
 use super::{Engine, Error, Namespaces, keys};
-use crate::history::{Consulted, Namespace, Page, Query, Quota, Rules};
+use crate::history::{Consulted, Namespace, Page, Query, Quota, Record, Rules};
 use crate::store::Key;
+
+/// A batch is shared out in tasks, so that it runs on every core.
+const FILTERS_A_TASK: usize = 16;
 
 /// What one user's page is chosen by.
 #[derive(Clone, Debug, Default)]
@@ -85,37 +90,36 @@ impl Filter<'_> {
 impl Engine {
     /// Gives the page with the rules whose places its drops name.
     pub async fn filter(&self, filter: Filter<'_>) -> Result<(Page, Rules), Error> {
-        self.filter_user(keys::user(filter.user), filter).await
+        self.choose(keys::user(filter.user), filter.resolve(&self.namespaces(), None)?).await
     }
 
     /// One result for each filter, in order.
     pub async fn filter_batch(&self, filters: Vec<Filter<'_>>) -> Vec<Result<Page, Error>> {
-        let call = |key, filters| self.filter_each(key, filters);
-        self.for_each_user(filters, |filter| filter.user, call).await
-    }
-
-    async fn filter_each(
-        &self,
-        key: Key,
-        filters: Vec<Filter<'_>>,
-    ) -> Result<Vec<Result<Page, Error>>, Error> {
-        let mut pages = Vec::with_capacity(filters.len());
-        for filter in filters {
-            pages.push(self.filter_user(key, filter).await.map(|(page, _)| page));
+        let (namespaces, mut tasks) = (self.namespaces(), JoinSet::new());
+        let mut pages: Vec<_> = filters.iter().map(|_| Err(Error::Internal)).collect();
+        let mut resolved =
+            filters.into_iter().map(|filter| (keys::user(filter.user), filter.resolve(&namespaces, None)));
+        for start in (0..pages.len()).step_by(FILTERS_A_TASK) {
+            let (engine, share) = (self.clone(), Vec::from_iter(resolved.by_ref().take(FILTERS_A_TASK)));
+            let permit = self.0.batched_users.clone().acquire_many_owned(share.len() as u32).await;
+            tasks.spawn(async move {
+                let (engine, _permit) = (&engine, permit);
+                let page = |(key, resolved)| async move { Ok(engine.choose(key, resolved?).await?.0) };
+                (start, join_all(share.into_iter().map(page)).await)
+            });
         }
-        Ok(pages)
+        while let Some(ended) = tasks.join_next().await {
+            let (start, share) = ended.unwrap_or_default();
+            pages[start..].iter_mut().zip(share).for_each(|(place, page)| *place = page);
+        }
+        pages
     }
 
-    async fn filter_user(&self, key: Key, filter: Filter<'_>) -> Result<(Page, Rules), Error> {
-        let (rules, query) = filter.resolve(&self.namespaces(), None)?;
-        let InUse { stored, room, .. } = self.read(key).await?;
-        let (is_long, now) = (stored.record.is_long_to_select(&rules, &query), self.now());
-        let select = move || {
-            let page = stored.record.history.select(&rules, &query, now);
-            drop((stored, room));
-            (page, rules, query)
-        };
-        let (page, rules, query) = self.0.records.workers.run(is_long, select).await?;
+    async fn choose(&self, key: Key, (rules, query): (Rules, Query)) -> Result<(Page, Rules), Error> {
+        let in_use = self.read(key).await?;
+        let is_long = in_use.stored.record.is_long_to_select(&rules, &query);
+        let select = |record: &Record, now| (record.history.select(&rules, &query, now), rules, query);
+        let (page, rules, query) = self.work_on(in_use, is_long, select).await?;
         self.count_page(&rules, &query, &page);
         Ok((page, rules))
     }

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use super::records::InUse;
 use super::{Engine, Error, keys};
 use crate::bloom::PostHash;
-use crate::history::{Description, Sighting, Time};
+use crate::history::{Description, Record, Sighting, Time};
 
 /// A post that a namespace has.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,12 +26,12 @@ impl Engine {
         write: impl FnOnce(Vec<Hit>) -> T + Send + 'static,
     ) -> Result<T, Error> {
         let namespaces: Vec<_> = self.namespaces().select(namespaces)?.into_iter().cloned().collect();
-        let InUse { stored, room: _room, .. } = self.read(keys::user(user)).await?;
-        let (is_long, now) = (stored.record.is_long_to_check(&namespaces, posts.len()), self.now());
-        let check = move || {
+        let in_use = self.read(keys::user(user)).await?;
+        let is_long = in_use.stored.record.is_long_to_check(&namespaces, posts.len());
+        let check = move |record: &Record, now| {
             let mut hits = Vec::new();
             for namespace in &namespaces {
-                let view = stored.record.history.view(namespace, now);
+                let view = record.history.view(namespace, now);
                 let sightings: Vec<_> = view.sightings(&posts).collect();
                 let hidden = sightings.iter().filter(|(_, sighting)| sighting.hidden);
                 let until = view.hidden_until(&hidden.map(|&(index, _)| posts[index]).collect::<Vec<_>>());
@@ -46,14 +45,15 @@ impl Engine {
             hits.sort_by_key(|hit| hit.index);
             write(hits)
         };
-        self.0.records.workers.run(is_long, check).await
+        self.work_on(in_use, is_long, check).await
     }
 
     pub async fn describe(&self, user: &str) -> Result<Description, Error> {
-        let InUse { stored, room: _room, .. } = self.read(keys::user(user)).await?;
-        let (configured, now) = (self.namespaces(), self.now());
-        let (is_long, bytes) = (stored.record.is_large(), keys::stored_bytes(stored.record.stored_len()));
-        let describe = move || stored.record.history.describe(configured.all(), now, bytes);
-        self.0.records.workers.run(is_long, describe).await
+        let (in_use, configured) = (self.read(keys::user(user)).await?, self.namespaces());
+        let is_long = in_use.stored.record.is_large();
+        let describe = move |record: &Record, now| {
+            record.history.describe(configured.all(), now, keys::stored_bytes(record.stored_len()))
+        };
+        self.work_on(in_use, is_long, describe).await
     }
 }

@@ -85,6 +85,17 @@ pub struct Records {
 }
 
 impl Engine {
+    /// Runs `work` on a record, which keeps its room until that ends, even if the caller has gone.
+    pub(super) async fn work_on<T: Send + 'static>(
+        &self,
+        InUse { stored, room, .. }: InUse,
+        is_long: bool,
+        work: impl FnOnce(&Record, Time) -> T + Send + 'static,
+    ) -> Result<T, Error> {
+        let now = self.now();
+        self.0.records.workers.run(is_long, move || (work(&stored.record, now), drop(room)).0).await
+    }
+
     /// The current record.
     pub(super) async fn read(&self, key: Key) -> Result<InUse, Error> {
         let records = &self.0.records;

@@ -1,8 +1,7 @@
 //! Handing a user's filter to the caller.
 
-use super::records::InUse;
 use super::{Engine, Error, Filter, keys};
-use crate::history::{SnapshotNamespace, Time};
+use crate::history::{Record, SnapshotNamespace, Time};
 
 impl Engine {
     /// Gives what `write` makes of the namespaces that `filter` consults, and of the time
@@ -16,18 +15,14 @@ impl Engine {
         let consulted = filter.resolve(&self.namespaces(), None)?.0.consulted;
         let mut in_use = self.read(key).await?;
         self.0.records.make_room_to_copy(&mut in_use).await;
-        let InUse { stored, room, .. } = in_use;
-        let (is_long, now) = (stored.record.is_large(), self.now());
-        let flatten = move || {
-            let history = &stored.record.history;
+        let is_long = in_use.stored.record.is_large();
+        let flatten = move |record: &Record, now| {
             let namespaces: Vec<_> =
-                consulted.iter().map(|one| history.consult(one, now).snapshot()).collect();
+                consulted.iter().map(|one| record.history.consult(one, now).snapshot()).collect();
             let rate = namespaces.iter().map(|namespace| namespace.false_positive_rate).sum();
-            let written = write(namespaces, now);
-            drop(room);
-            (written, consulted, rate)
+            (write(namespaces, now), consulted, rate)
         };
-        let (written, consulted, rate) = self.0.records.workers.run(is_long, flatten).await?;
+        let (written, consulted, rate) = self.work_on(in_use, is_long, flatten).await?;
         self.count_rate(&consulted, rate);
         Ok(written)
     }
