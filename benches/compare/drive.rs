@@ -40,7 +40,7 @@ pub async fn saturate(call: &impl Call, in_flight: usize, time: Duration, pid: u
 
 /// Makes `count` calls, `in_flight` at a time, and charges the CPU of all `pids` to them.
 pub async fn repeat(call: &impl Call, count: usize, in_flight: usize, pids: &[u32]) -> Result<Throughput> {
-    let used = || pids.iter().map(|&pid| cpu(pid)).sum::<Result<Duration>>();
+    let used = || cpu_of_all(pids);
     let (calls, cpu_before, started) = (Cell::new(0), used()?, Instant::now());
     let caller = async |_| {
         while calls.get() < count {
@@ -54,6 +54,10 @@ pub async fn repeat(call: &impl Call, count: usize, in_flight: usize, pids: &[u3
         per_second: count / started.elapsed().as_secs_f64(),
         cpu: (used()? - cpu_before).as_secs_f64() * 1e6 / count,
     })
+}
+
+pub fn cpu_of_all(pids: &[u32]) -> Result<Duration> {
+    pids.iter().map(|&pid| cpu(pid)).sum()
 }
 
 pub fn check(is_right: bool) -> Result<()> {

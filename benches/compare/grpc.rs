@@ -16,7 +16,7 @@ use prost::Message;
 use tempfile::TempDir;
 use unseen::proto::*;
 
-use crate::drive::{Call, repeat};
+use crate::drive::{Call, Throughput, cpu_of_all, repeat};
 use crate::process::{Build, Process, directory, free_address};
 use crate::workload::{User, seen_at};
 
@@ -301,7 +301,14 @@ impl System {
         Ok(systems)
     }
 
-    pub fn pids(&self) -> Vec<u32> {
-        self.processes.iter().map(Process::pid).collect()
+    /// As [`repeat`]. sled takes in writes up to 5 s after they were answered, and they pay for that too.
+    pub async fn write(&self, call: &impl Call, count: usize, in_flight: usize) -> Result<Throughput> {
+        let pids: Vec<_> = self.processes.iter().map(Process::pid).collect();
+        let (run, answered) = (repeat(call, count, in_flight, &pids).await?, cpu_of_all(&pids)?);
+        if self.processes.len() == 1 {
+            tokio::time::sleep(Duration::from_secs(6)).await;
+        }
+        let later = (cpu_of_all(&pids)? - answered).as_secs_f64() * 1e6 / count as f64;
+        Ok(Throughput { cpu: run.cpu + later, ..run })
     }
 }

@@ -63,16 +63,19 @@ pub async fn beside_a_sorted_set(builds: &[Build]) -> Result<()> {
 
     // The systems take turns, so that a noisy stretch of the machine does not fall on one alone.
     let calls: Vec<_> = systems.iter().map(|system| marks(&system.grpc, any_user)).collect();
+    // What HTTP/2 and the load generator take, which no write can beat.
+    let do_nothing = async |_| systems[0].grpc.call("ListNamespaces", frame(&())).await.map(drop);
     let mut runs = Vec::new();
     for _ in 0..5 {
         let mut run = vec![repeat(&call, CALLS_A_RUN, WRITERS, &[valkey.pid()]).await?];
         for (system, call) in systems.iter().zip(&calls) {
-            run.push(repeat(call, CALLS_A_RUN, WRITERS, &system.pids()).await?);
+            run.push(system.write(call, CALLS_A_RUN, WRITERS).await?);
         }
+        run.push(repeat(&do_nothing, CALLS_A_RUN, WRITERS, &[systems[0].processes[0].pid()]).await?);
         runs.push(run);
     }
     let names = ["Valkey ZADD, trim and EXPIRE"].into_iter().chain(systems.iter().map(|one| &*one.name));
-    compare("A durable mark", &names.collect::<Vec<_>>(), &runs);
+    compare("A durable mark", &names.chain(["unseen, a call that does nothing"]).collect::<Vec<_>>(), &runs);
     Ok(())
 }
 

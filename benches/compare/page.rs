@@ -90,7 +90,7 @@ pub async fn beside_sorted_sets(builds: &[Build]) -> Result<()> {
         let mut run = vec![repeat(&on_sets, pages, IN_FLIGHT, &[valkey.pid()]).await?];
         for system in &systems {
             let page = async |n| in_turn(visitors, n).0.page(&system.grpc, in_turn(visitors, n).1).await;
-            run.push(repeat(&page, pages, IN_FLIGHT, &system.pids()).await?);
+            run.push(system.write(&page, pages, IN_FLIGHT).await?);
         }
         runs.push(run);
     }
