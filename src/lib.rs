@@ -10,8 +10,10 @@ mod events;
 mod grpc;
 mod history;
 mod metrics;
+mod outbox;
 mod panics;
 mod store;
+mod tls;
 mod traffic;
 
 pub use cli::run;

@@ -19,10 +19,11 @@ use tokio::sync::watch;
 use tokio::time::{sleep, timeout};
 use tokio_rustls::TlsAcceptor;
 use tonic::body::Body;
-use tower::Service;
+use tower::{BoxError, Service};
 
 use super::activity::Activity;
 use super::layers::{HttpRequest, ResponseFuture};
+use crate::outbox::Outbox;
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 const KEEPALIVE: Duration = Duration::from_secs(60);
@@ -59,25 +60,25 @@ where
         + Sync
         + 'static,
 {
-    pub async fn serve(mut self, socket: TcpStream) -> Result<(), Box<dyn std::error::Error + Send + Sync>> {
+    pub async fn serve(mut self, socket: TcpStream) -> Result<(), BoxError> {
         socket.set_nodelay(true)?;
         let Some(tls) = self.tls.read().clone() else {
-            return Ok(self.serve_http2(socket).await?);
+            return self.serve_http2(socket).await;
         };
         let socket = tokio::select! {
             socket = timeout(HANDSHAKE, tls.accept(socket)) => socket??,
             _ = self.draining.changed() => return Ok(()),
         };
-        Ok(self.serve_http2(socket).await?)
+        self.serve_http2(socket).await
     }
 
     async fn serve_http2(
         mut self,
-        mut socket: impl AsyncRead + AsyncWrite + Unpin + Send,
-    ) -> hyper::Result<()> {
-        let activity = Activity::new(self.unsent.clone());
+        socket: impl AsyncRead + AsyncWrite + Unpin + Send,
+    ) -> Result<(), BoxError> {
+        let (activity, mut socket) = (Activity::new(self.unsent.clone()), Outbox::new(socket));
         tokio::select! {
-            result = self.answer_calls(&mut socket, &activity) => result?,
+            result = socket.sending(self.answer_calls(socket.clone(), &activity)) => result??,
             () = activity.stalled() => return Ok(()),
         }
         // A socket that is closed answers the client's next window update with a

@@ -16,7 +16,6 @@ mod seen_filter;
 mod server;
 mod snapshot;
 mod status;
-mod tls;
 mod validate;
 mod wire;
 
@@ -31,7 +30,6 @@ pub use scrape::serve_metrics;
 pub use server::{Options, State, serve};
 #[cfg(test)]
 pub use snapshot::snapshot;
-pub use tls::acceptor;
 pub use validate::{time_of, timestamp};
 pub use wire::oracle::agree_with_prost;
 

@@ -95,6 +95,16 @@ async fn a_tls_cluster_that_announces_addresses_is_reached_by_its_name() {
     );
     let server = Server::replica(&url, &["--store-tls-ca", &tls.ca, "--store-tls-name", "store.test"]);
     server.client().mark("ann", "", &ids("p1")).await;
+
+    // Without --store-tls-ca, the system's roots decide.
+    let trusting = |roots: &str| {
+        let mut command = unseen();
+        command.args(["serve", "--store", &url, "--store-tls-name", "store.test"]);
+        command.env("SSL_CERT_FILE", roots).env_remove("SSL_CERT_DIR");
+        Server::start(command)
+    };
+    assert!(trusting(&Certificates::new().ca).err().unwrap().contains("certificate"));
+    assert_eq!(trusting(&tls.ca).unwrap().client().unseen("ann", "", &ids("p1 p2")).await, ["p2"]);
 }
 
 #[tokio::test]

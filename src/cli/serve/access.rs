@@ -7,7 +7,8 @@ use tokio_rustls::TlsAcceptor;
 
 use super::flags::Access;
 use crate::cli::tokens;
-use crate::grpc::{self, Auth, Tokens};
+use crate::grpc::{Auth, Tokens};
+use crate::tls;
 
 impl Access {
     /// A source that is given has to hold a token, so reading again never opens what was closed.
@@ -29,7 +30,7 @@ impl Access {
 
     pub fn tls(&self) -> Result<Option<TlsAcceptor>> {
         let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
-        let tls = files.map(|(cert, key)| grpc::acceptor(cert, key, self.tls_client_ca.as_deref()));
+        let tls = files.map(|(cert, key)| tls::acceptor(cert, key, self.tls_client_ca.as_deref()));
         tls.transpose().context("cannot set up TLS")
     }
 

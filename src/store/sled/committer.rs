@@ -1,9 +1,11 @@
 //! Group commit: one thread journals every waiting write, syncs once, and wakes the writers.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
@@ -20,6 +22,9 @@ const BUFFERED_FOR: Duration = Duration::from_millis(100);
 
 /// Keeps a steady stream of writes from putting off the sync of the first.
 const GROUP_BYTES: usize = 1 << 20;
+
+/// So many writes share a sync well enough, and the disk can work while more are prepared.
+const MOST_HELD: usize = 32;
 
 /// A round ends at this age, if sled has the one before. The longer it is, the more of a
 /// user's writes reach sled as one.
@@ -39,9 +44,22 @@ struct Submission {
     done: Done,
 }
 
-pub struct Committer {
+struct Inbox {
+    held: Vec<Submission>,
     /// Unbounded here: the engine bounds the commits under way.
-    submissions: Sender<Submission>,
+    worker: Sender<Vec<Submission>>,
+}
+
+impl Inbox {
+    fn release(&mut self) {
+        if !self.held.is_empty() {
+            _ = self.worker.send(std::mem::take(&mut self.held));
+        }
+    }
+}
+
+pub struct Committer {
+    inbox: Arc<Mutex<Inbox>>,
     failure: Failure,
 }
 
@@ -52,7 +70,7 @@ impl Committer {
         backlog: &Arc<Backlog>,
         durability: Durability,
     ) -> Result<Self, StoreError> {
-        let (submissions, queue) = mpsc::channel();
+        let (to_worker, queue) = mpsc::channel();
         let failure = Failure::new(directory.path());
         let worker = Worker {
             checkpointer: Checkpointer::start(directory.clone(), backlog.clone(), &failure)?,
@@ -60,6 +78,7 @@ impl Committer {
             syncer,
             delay: if durability == Durability::Sync { Duration::ZERO } else { BUFFERED_FOR },
             queue,
+            arrived: VecDeque::new(),
             waiting: Vec::new(),
             runtime: Handle::try_current().ok(),
             sync_due: None,
@@ -67,7 +86,7 @@ impl Committer {
             is_closing: false,
         };
         failure.watch("committer", worker, Worker::run)?;
-        Ok(Self { submissions, failure })
+        Ok(Self { inbox: Arc::new(Mutex::new(Inbox { held: Vec::new(), worker: to_worker })), failure })
     }
 
     pub fn check(&self) -> Result<(), StoreError> {
@@ -84,11 +103,29 @@ impl Committer {
 
     async fn submit(&self, patch: Option<(Key, Patch)>) -> Result<(), StoreError> {
         let (done, finished) = oneshot::channel();
-        if self.submissions.send(Submission { patch, done }).is_ok() && finished.await.is_ok() {
+        self.hold(Submission { patch, done });
+        if finished.await.is_ok() {
             return Ok(());
         }
         self.check()?;
         Err(StoreError::Unavailable("the store is closed".to_owned()))
+    }
+
+    /// Writes go to the worker once the runtime has no other task ready. Woken by the first, it would
+    /// sync that one alone, and a sync takes as much CPU as a write does.
+    fn hold(&self, submission: Submission) {
+        let mut inbox = self.inbox.lock();
+        inbox.held.push(submission);
+        if inbox.held.len() >= MOST_HELD {
+            inbox.release();
+        } else if inbox.held.len() == 1 {
+            drop(inbox);
+            let inbox = self.inbox.clone();
+            tokio::spawn(async move {
+                tokio::task::yield_now().await;
+                inbox.lock().release();
+            });
+        }
     }
 }
 
@@ -97,7 +134,8 @@ struct Worker {
     backlog: Arc<Backlog>,
     syncer: Syncer,
     delay: Duration,
-    queue: Receiver<Submission>,
+    queue: Receiver<Vec<Submission>>,
+    arrived: VecDeque<Submission>,
     waiting: Vec<Done>,
     runtime: Option<Handle>,
     /// Set while there are writes that have not been synced.
@@ -136,13 +174,19 @@ impl Worker {
     /// Waits until something is due, and takes the writes that are there. Gives
     /// whether they have filled the round.
     fn gather(&mut self) -> bool {
-        let first = match self.sync_due.into_iter().chain(self.round_due).min() {
-            None => self.queue.recv().map_err(RecvTimeoutError::from),
-            Some(due) => self.queue.recv_timeout(due.saturating_duration_since(Instant::now())),
-        };
-        self.is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
-        let (now, mut next, mut records) = (Instant::now(), first.ok(), 0);
-        while let Some(Submission { patch, done }) = next {
+        if self.arrived.is_empty() {
+            let first = match self.sync_due.into_iter().chain(self.round_due).min() {
+                None => self.queue.recv().map_err(RecvTimeoutError::from),
+                Some(due) => self.queue.recv_timeout(due.saturating_duration_since(Instant::now())),
+            };
+            self.is_closing = matches!(first, Err(RecvTimeoutError::Disconnected));
+            self.arrived.extend(first.into_iter().flatten());
+        }
+        self.arrived.extend(self.queue.try_iter().flatten());
+        let (now, mut records) = (Instant::now(), 0);
+        while !self.group_is_full()
+            && let Some(Submission { patch, done }) = self.arrived.pop_front()
+        {
             self.waiting.push(done);
             let Some((key, patch)) = patch else {
                 self.is_closing = true;
@@ -152,7 +196,6 @@ impl Worker {
             records = self.backlog.add(key, patch);
             self.sync_due.get_or_insert(now + self.delay);
             self.round_due.get_or_insert(now + ROUND_TIME);
-            next = if self.group_is_full() { None } else { self.queue.try_recv().ok() };
         }
         records >= ROUND_RECORDS || self.syncer.journal.round_bytes() >= ROUND_BYTES
     }

@@ -142,3 +142,25 @@ async fn calls_that_give_up_on_a_slow_disk_leave_no_read_behind() {
     }
     assert!(reads.load(Ordering::SeqCst) <= readers);
 }
+
+#[tokio::test]
+async fn writes_that_are_ready_together_share_one_sync() {
+    let directory = tempfile::tempdir().unwrap();
+    let store = SledStore::open(directory.path(), Durability::Sync, 1 << 20).unwrap();
+    let syncs = || match ledger::Ledger::read(directory.path()).unwrap() {
+        ledger::Found::Ledger(ledger) => ledger.commits,
+        _ => panic!("no ledger"),
+    };
+    let before = syncs();
+    let write = |number| {
+        let store = &store;
+        async move {
+            // As when each takes a while to prepare.
+            std::thread::sleep(Duration::from_millis(2));
+            let commit = Commit::Replace { base: vec![1], needed_for: None };
+            store.commit(key(number), Some(Version::default().into()), commit).await.unwrap()
+        }
+    };
+    futures_util::future::join_all((0..20).map(write)).await;
+    assert_eq!(syncs() - before, 1);
+}

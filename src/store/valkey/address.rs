@@ -84,15 +84,6 @@ impl StoreUrl {
             _ => None,
         })
     }
-
-    /// This URL's credentials and scheme, for another node.
-    pub(super) fn at(&self, address: &Address) -> ConnectionInfo {
-        let (info, mut place) = (self.nodes[0].clone(), self.nodes[0].addr().clone());
-        if let ConnectionAddr::Tcp(host, port) | ConnectionAddr::TcpTls { host, port, .. } = &mut place {
-            (*host, *port) = (address.host.clone(), address.port);
-        }
-        info.set_addr(place)
-    }
 }
 
 impl fmt::Display for StoreUrl {

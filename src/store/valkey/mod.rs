@@ -3,6 +3,7 @@
 mod address;
 mod audit;
 mod database;
+mod dialer;
 mod fitness;
 mod link;
 mod list;
@@ -20,15 +21,16 @@ use redis::{RedisError, RedisResult, ToRedisArgs, Value};
 use tokio::time::Instant;
 
 pub use address::{KeyPrefix, StoreUrl};
-pub use link::StoreTls;
+pub use dialer::StoreTls;
 pub use list::ListPosition;
 
 use super::{
     CONFLICT_ROOM, Commit, Committed, Cursor, Expected, Key, KeyPage, Loaded, Part, ScanPage, Shards,
 };
 use super::{Store, StoreError, Version};
+use dialer::Dialer;
 use fitness::{Identity, lack_of_wait};
-use link::{Dialer, has_code};
+use link::has_code;
 use nodes::{Nodes, slot_of};
 use scripts::{Script, hex};
 

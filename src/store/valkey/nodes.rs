@@ -15,7 +15,8 @@ use tokio::sync::Semaphore;
 use tokio::time::Instant;
 
 use super::address::Address;
-use super::link::{Dialer, Link, has_code};
+use super::dialer::Dialer;
+use super::link::{Link, has_code};
 
 pub const SLOTS: u16 = 16_384;
 

@@ -1,0 +1,92 @@
+//! Making a connection to a node.
+
+use std::fmt::Display;
+use std::io;
+use std::path::PathBuf;
+
+use futures_util::future::select_ok;
+use redis::aio::MultiplexedConnection;
+use redis::{AsyncConnectionConfig, ErrorKind, RedisConnectionInfo, RedisError, RedisResult};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::{TcpStream, lookup_host};
+use tokio::task::JoinSet;
+
+use super::address::{Address, StoreUrl};
+use crate::outbox::Outbox;
+use crate::tls;
+
+/// PEM files. They are read for each new connection, so they can be rotated.
+#[derive(Clone, Default)]
+pub struct StoreTls {
+    pub authority: Option<PathBuf>,
+    pub certificate_and_key: Option<(PathBuf, PathBuf)>,
+    /// What every node's certificate has to name, in place of that node's host.
+    pub name: Option<String>,
+}
+
+pub struct Dialer {
+    pub url: StoreUrl,
+    pub tls: StoreTls,
+    pub password_file: Option<PathBuf>,
+}
+
+pub struct Connection {
+    pub commands: MultiplexedConnection,
+    /// Its task ends when this is dropped.
+    _driver: JoinSet<io::Result<()>>,
+}
+
+fn misconfigured(cause: impl Display) -> RedisError {
+    (ErrorKind::InvalidClientConfig, "cannot connect", format!("{cause:#}")).into()
+}
+
+impl Dialer {
+    pub async fn dial(&self, address: &Address) -> RedisResult<Connection> {
+        let settings = self.settings()?;
+        if !self.url.is_tls() {
+            return Connection::over(connect(address).await?, &settings).await;
+        }
+        let StoreTls { authority, certificate_and_key, name } = &self.tls;
+        let connector =
+            tls::connector(authority.as_deref(), certificate_and_key.as_ref()).map_err(misconfigured)?;
+        let name = name.as_ref().unwrap_or(&address.host).clone().try_into().map_err(misconfigured)?;
+        Connection::over(connector.connect(name, connect(address).await?).await?, &settings).await
+    }
+
+    fn settings(&self) -> RedisResult<RedisConnectionInfo> {
+        let settings = self.url.nodes[0].redis_settings().clone();
+        let Some(path) = &self.password_file else { return Ok(settings) };
+        let file = std::fs::read(path)
+            .map_err(|error| misconfigured(format_args!("cannot read {path:?}: {error}")))?;
+        let text = String::from_utf8_lossy(&file);
+        Ok(settings.set_password(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n'])))
+    }
+}
+
+/// To all of the host's addresses at once, since one may be silent.
+async fn connect(Address { host, port }: &Address) -> io::Result<TcpStream> {
+    let attempts: Vec<_> =
+        lookup_host((&**host, *port)).await?.map(|at| Box::pin(TcpStream::connect(at))).collect();
+    if attempts.is_empty() {
+        return Err(io::Error::other(format!("{host} has no address")));
+    }
+    let (socket, _) = select_ok(attempts).await?;
+    socket.set_nodelay(true)?;
+    Ok(socket)
+}
+
+impl Connection {
+    async fn over(
+        socket: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+        settings: &RedisConnectionInfo,
+    ) -> RedisResult<Self> {
+        // Each operation brings its own deadline.
+        let (socket, config) = (Outbox::new(socket), AsyncConnectionConfig::new().set_response_timeout(None));
+        let (commands, drive) = socket
+            .sending(MultiplexedConnection::new_with_config(settings, socket.clone(), config))
+            .await??;
+        let mut driver = JoinSet::new();
+        driver.spawn(async move { socket.sending(drive).await });
+        Ok(Self { commands, _driver: driver })
+    }
+}
