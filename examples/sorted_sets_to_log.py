@@ -29,6 +29,7 @@ def main() -> None:
     keys = parser.add_mutually_exclusive_group(required=True)
     keys.add_argument("prefix", nargs="?", help="what comes before the user's id in each key")
     keys.add_argument("--key-pattern", help="a whole key, with USER in place of the user's id")
+    parser.add_argument("--colons-in-ids", action="store_true", help="for user ids such as 'guest:7'")
     parser.add_argument("--cluster", action="store_true")
     args = parser.parse_args()
     if args.key_pattern is not None and args.key_pattern.count("USER") != 1:
@@ -42,10 +43,11 @@ def main() -> None:
         for key in server.scan_iter(match=f"{glob(before)}?*{glob(after)}", count=1000, _type="zset"):
             user = key.removeprefix(before).removesuffix(after)
             # These are more likely a part of the key's name than of an id.
-            if re.search(r"[{}]" if args.key_pattern else r"[:{}]", user):
-                sys.exit(
-                    f"the key {key!r} would give the user {user!r}. Say where the id is with --key-pattern"
-                )
+            if re.search(r"[{}]" if args.colons_in_ids else r"[:{}]", user):
+                way_out = "Say where the id is with --key-pattern"
+                if ":" in user:
+                    way_out += ", or give --colons-in-ids if that is a real id"
+                sys.exit(f"the key {key!r} would give the user {user!r}. {way_out}")
             count += 1
             if count <= SAMPLE:
                 print(f"the key {key!r} is the user {user!r}", file=sys.stderr)
@@ -55,7 +57,7 @@ def main() -> None:
         sys.exit(f"stopped at {key!r}: {error}")
     if count == 0:
         sys.exit(f"no sorted set has a key like {before + 'USER' + after!r}")
-    print(f"{count} keys were read", file=sys.stderr)
+    print(f"keys read: {count}", file=sys.stderr)
 
 
 if __name__ == "__main__":

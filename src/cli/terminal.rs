@@ -48,6 +48,12 @@ pub fn count(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
 
+/// As in "1 mark" and "2,000 marks".
+pub fn counted(number: impl Into<u64>, noun: &str) -> String {
+    let number = number.into();
+    format!("{} {noun}{}", count(number), if number == 1 { "" } else { "s" })
+}
+
 /// In UTC, to the second.
 pub fn date(time: Time) -> String {
     jiff::Timestamp::from_microsecond(time.0).map_or("?".to_owned(), |time| format!("{time:.0}"))

@@ -5,7 +5,7 @@ use prost_types::Timestamp;
 use serde_json::{Value, json};
 
 use super::client::{ReaderArgs, explain};
-use super::terminal::{self, cells, count, escape, rate, table};
+use super::terminal::{self, cells, count, counted, escape, rate, table};
 use crate::engine::user_key;
 use crate::grpc::time_of;
 use crate::proto::{DescribeUserRequest, DescribeUserResponse, NamespaceState, SliceState, UndoState};
@@ -91,17 +91,14 @@ fn as_text(user: &str, stored: &DescribeUserResponse) -> String {
         count(stored.stored_bytes.into())
     )];
     for namespace in &stored.namespaces {
-        let (name, marks) = (escape(&namespace.name), count(namespace.mark_count.into()));
+        let (name, marks) = (escape(&namespace.name), counted(namespace.mark_count, "mark"));
         let chance = rate(namespace.estimated_false_positive_rate);
-        parts.push(format!(
-            "{name}: {marks} marks, with a false-positive rate of {chance}\n{}",
-            slices(namespace)
-        ));
+        parts.push(format!("{name}: {marks}, with a false-positive rate of {chance}\n{}", slices(namespace)));
     }
     for namespace in &stored.dormant_namespaces {
-        let (name, marks) = (escape(&namespace.name), count(namespace.mark_count.into()));
+        let (name, marks) = (escape(&namespace.name), counted(namespace.mark_count, "dormant mark"));
         parts.push(format!(
-            "{name}: {marks} dormant marks. They hide nothing, since the namespace has left the config or its \
+            "{name}: {marks}. Such marks hide nothing, since the namespace has left the config or its \
              window is shorter now.\nThey count toward the user's limit until they expire, or ClearNamespace removes \
              them.\n{}",
             slices(namespace)
@@ -112,11 +109,14 @@ fn as_text(user: &str, stored: &DescribeUserResponse) -> String {
     for UndoState { namespace, cleared_at, unmark_count } in &stored.undos {
         let namespace = escape(namespace);
         remembered.extend(date(*cleared_at).map(|at| format!("{namespace} was cleared at {at}")));
-        remembered.extend((*unmark_count > 0).then(|| format!("{unmark_count} unmarks in {namespace}")));
+        remembered.extend(
+            (*unmark_count > 0).then(|| format!("{} in {namespace}", counted(*unmark_count, "unmark"))),
+        );
     }
     let ids = stored.request_id_count;
-    remembered
-        .extend((ids > 0).then(|| format!("the hashes of {ids} request ids, with what each was answered")));
+    remembered.extend(
+        (ids > 0).then(|| format!("{}, hashed, with what each was answered", counted(ids, "request id"))),
+    );
     parts
         .extend((!remembered.is_empty()).then(|| format!("Also remembered:\n  {}", remembered.join("\n  "))));
     parts.join("\n\n")

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::client::{ReaderArgs, explain};
 use super::terminal::{self, date, escape};
 use crate::grpc::time_of;
-use crate::proto::{CheckRequest, Hit, NamespaceSettings};
+use crate::proto::{CheckRequest, DescribeUserRequest, Hit, NamespaceSettings};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -79,6 +79,10 @@ pub async fn run(Args { user, post, reader }: Args) -> Result<()> {
         |one: &NamespaceSettings| Some(Finding::new(hits.iter().find(|hit| hit.namespace == one.name)?, one));
     let findings: Vec<_> = known.iter().filter_map(finding).collect();
 
+    let stored = client.describe_user(DescribeUserRequest { user_id: user.clone() }).await;
+    let dormant = stored.map_err(|status| explain(&status))?.into_inner().dormant_namespaces;
+    let dormant: Vec<_> = dormant.into_iter().map(|one| one.name).collect();
+
     let hidden = findings.iter().any(|finding| finding.hidden);
     let comes_back_after =
         hits.iter().filter_map(|hit| Some(time_of(Some(hit.hidden_until?)))).max().map(date);
@@ -89,6 +93,7 @@ pub async fn run(Args { user, post, reader }: Args) -> Result<()> {
             "hidden": hidden,
             "hidden_until": comes_back_after,
             "namespaces": findings,
+            "dormant_namespaces": dormant,
         }));
     }
     let summary = match (hidden, comes_back_after) {
@@ -98,11 +103,18 @@ pub async fn run(Args { user, post, reader }: Args) -> Result<()> {
         (true, None) => format!("{post:?} is hidden from {user:?}."),
         (false, _) => format!("{post:?} is not hidden from {user:?}."),
     };
-    let without: Vec<_> =
-        namespaces.iter().filter(|&name| !hits.iter().any(|hit| hit.namespace == *name)).collect();
-    let without = without.into_iter().map(|name| escape(name)).reduce(|all, name| format!("{all}, {name}"));
-    let parts = [summary].into_iter().chain(findings.iter().map(Finding::text));
-    terminal::print(
-        parts.chain(without.map(|names| format!("No mark in: {names}"))).collect::<Vec<_>>().join("\n\n"),
-    )
+    let without = namespaces.iter().filter(|&name| !hits.iter().any(|hit| hit.namespace == *name));
+    let mut parts = Vec::from_iter([summary].into_iter().chain(findings.iter().map(Finding::text)));
+    parts.extend(listed(without).map(|names| format!("No live mark in: {names}")));
+    parts.extend(listed(dormant.iter()).map(|names| {
+        format!(
+            "The user has dormant marks in: {names}. The post may be among them. They hide nothing, since \
+             the namespace has left the config or its window is shorter now."
+        )
+    }));
+    terminal::print(parts.join("\n\n"))
+}
+
+fn listed<'a>(names: impl Iterator<Item = &'a String>) -> Option<String> {
+    names.map(|name| escape(name)).reduce(|all, name| format!("{all}, {name}"))
 }

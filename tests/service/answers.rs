@@ -59,6 +59,7 @@ async fn marks_of_a_namespace_that_has_left_the_config_are_shown_and_can_be_clea
     assert_eq!(counts("namespaces"), json!([["default", 2]]));
     assert_eq!(counts("dormant_namespaces"), json!([["dismissed", 3]]));
     assert!(ask(&server, &["user", "ann"]).succeeds().contains("dismissed: 3 dormant marks"));
+    assert!(ask(&server, &["why", "ann", "p3"]).succeeds().contains("has dormant marks in: dismissed"));
     assert!(ask(&server, &["user", "bob"]).succeeds().contains("the user was erased at"));
     assert!(ask(&server, &["user", "cy"]).succeeds().starts_with("Nothing is stored"));
 
@@ -85,7 +86,7 @@ async fn verify_finds_what_is_missing_and_excuses_what_was_erased() {
     );
     let log = scratch.write("log.csv", &rows);
     let run = |command| [command, log.as_str(), "--event-column", "event"];
-    ask(&server, &run("verify")).fails_with(&["5,002 posts are missing"]);
+    ask(&server, &run("verify")).fails_with(&["lacks 5,002 posts"]);
     ask(&server, &run("import")).succeeds();
     server.client().forget("cy").await;
     ask(&server, &run("verify")).succeeds();
@@ -103,6 +104,23 @@ async fn verify_finds_what_is_missing_and_excuses_what_was_erased() {
         (json!(counts("default")), json!(counts("shown"))),
         (json!([5_000, 0, 0, 1]), json!([2, 1, 1, 0]))
     );
+}
+
+#[test]
+fn verify_finds_a_post_that_would_come_back_too_early() {
+    let (scratch, server) = (Scratch::new(), Server::fresh(&["--window", "30d"]));
+    let [older, newer] = [29, 20].map(|days| {
+        scratch.write(
+            &format!("{days}.csv"),
+            format!("user,post,time\nann,p1,{}\n", ago(days * 86_400).unwrap().seconds),
+        )
+    });
+    ask(&server, &["import", &older]).succeeds();
+    let (succeeded, text, _) = ask(&server, &["verify", &newer]).outcome();
+    assert!(!succeeded && text.contains("hides it only until"), "{text}");
+    ask(&server, &["verify", &newer, "--seen-now"]).succeeds();
+    ask(&server, &["import", &newer]).succeeds();
+    ask(&server, &["verify", &older, &newer]).succeeds();
 }
 
 #[test]

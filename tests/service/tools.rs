@@ -123,6 +123,8 @@ async fn sorted_sets_become_a_log_that_imports() {
         assert!(sample.contains(&format!("the key '{key}' is the user '{user}'")), "{sample}");
     }
     script("--key-pattern").arg("tag:USER").fails_with(&["would give the user '{42}'"]);
+    script("--key-pattern").arg("user:USER").fails_with(&["would give the user", "--colons-in-ids"]);
+    assert!(script("user:").arg("--colons-in-ids").succeeds().contains("44:following"));
     let log = scratch.write("seen.jsonl", script("seen[1]:").succeeds());
     assert!(
         unseen().args(["import", &log, "--server", &server.url()]).succeeds().starts_with("2 rows imported")

@@ -61,7 +61,7 @@ pub async fn run(args: Args) -> Result<()> {
     notes.ensure_rows()?;
 
     report.print(&notes, args.reader.json)?;
-    ensure!(report.missing() == 0, "{} posts are missing", terminal::count(report.missing()));
+    ensure!(report.missing() == 0, "the server lacks {}", terminal::counted(report.missing(), "post"));
     ensure!(
         report.checked() > 0,
         "nothing was verified, since no row is inside its window. After an import with --shift-to-now, give that here too"
@@ -77,7 +77,7 @@ impl Verifier {
                 self.known.iter().find(|one| one.name == mark.namespace).context("a namespace is unknown")?;
             let group = groups
                 .entry((&*mark.user_id, &*mark.namespace))
-                .or_insert((settings, Expected::new(settings)));
+                .or_insert((settings, Expected::new(settings, mark.seen_at.is_some())));
             let time = if mark.seen_at.is_some() { time_of(mark.seen_at) } else { now };
             for post in &mark.post_ids {
                 group.1.posts.entry(post).or_default().push((time, source));
@@ -116,26 +116,29 @@ impl Verifier {
         let margin = if self.source.shift.is_zero() { Duration::ZERO } else { window(settings) / 8 };
         let (since, mut undone_at) = (expected.live_since(Clock::system().now(), margin), None);
         for ((&post, events), index) in expected.posts.iter().zip(DECOYS as u32..) {
-            let hit = hits.binary_search_by_key(&index, |hit| hit.index);
-            let (found, wanted) =
-                (hit.map_or(0, |place| hits[place].impressions), expected.impressions(events, since));
+            let hit = hits.binary_search_by_key(&index, |hit| hit.index).ok().map(|place| &hits[place]);
+            let (found, wanted) = (hit.map_or(0, |hit| hit.impressions), expected.impressions(events, since));
             if wanted == 0 {
                 tally.too_old += 1;
                 continue;
             }
             tally.checked += 1;
-            if found >= wanted {
+            // An older mark can hide a post for now, though the server lacks the latest.
+            let until = hit.and_then(|hit| hit.hidden_until).map(|until| time_of(Some(until)));
+            let too_early = until.filter(|&until| expected.hide_at(events, until, margin));
+            if found >= wanted && too_early.is_none() {
                 continue;
             }
             let undone_at = match undone_at {
                 Some(time) => time,
                 None => *undone_at.insert(self.undone_at(user, &settings.name).await?),
             };
-            if found >= expected.impressions(events, since.max(undone_at)) {
+            if too_early.is_none() && found >= expected.impressions(events, since.max(undone_at)) {
                 tally.erased += 1;
             } else if let Some(&(time, source)) = events.last() {
                 let (user, post, place) = (user.to_owned(), post.to_owned(), self.source.logs.place(source));
-                tally.miss(Example { user, post, seen_at: date(time), expected: wanted, found, place });
+                let (seen_at, hidden_until) = (date(time), too_early.map(date));
+                tally.miss(Example { user, post, seen_at, expected: wanted, found, hidden_until, place });
             }
         }
         Ok(tally)

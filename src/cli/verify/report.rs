@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::cli::logs::passed_over;
-use crate::cli::terminal::{self, cells, count, escape, rate, table};
+use crate::cli::terminal::{self, cells, count, counted, escape, rate, table};
 use crate::events::Notes;
 
 /// For each namespace.
@@ -20,6 +20,8 @@ pub struct Example {
     /// Impressions.
     pub expected: u32,
     pub found: u32,
+    /// If the post is hidden, but not for long enough.
+    pub hidden_until: Option<String>,
     pub place: String,
 }
 
@@ -90,16 +92,19 @@ impl Report {
             row.push(format!("{} of {}", count(tally.wrongly_hidden), count(tally.decoys)));
             row.push(rate(tally.wrongly_hidden_rate));
             rows.push(row);
-            for Example { user, post, seen_at, expected, found, place } in &tally.examples {
+            for Example { user, post, seen_at, expected, found, hidden_until, place } in &tally.examples {
                 let (namespace, place) = (escape(namespace), escape(place));
+                let lack = match hidden_until {
+                    Some(until) => format!("hides it only until {until}"),
+                    None => format!("has {found} of {expected} impressions"),
+                };
                 examples += &format!(
-                    "\nmissing in {namespace}: {user:?} saw {post:?} at {seen_at} ({place}); the server has {found} of \
-                     {expected} impressions"
+                    "\nmissing in {namespace}: {user:?} saw {post:?} at {seen_at} ({place}); the server {lack}"
                 );
             }
         }
         let skipped = if notes.skipped > 0 {
-            format!("\n{} rows skipped", count(notes.skipped))
+            format!("\n{} skipped", counted(notes.skipped, "row"))
         } else {
             String::new()
         };
