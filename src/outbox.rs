@@ -37,7 +37,7 @@ impl<S: AsyncWrite + Unpin> Outbox<S> {
         Self(Arc::new(Mutex::new(State { socket, unsent_writes: 0 })))
     }
 
-    /// Runs `writer`, and sends what it has written whenever the runtime has no other task ready.
+    /// Runs `writer`, and sends what it has written whenever this thread runs out of tasks.
     pub async fn sending<T>(&self, writer: impl Future<Output = T>) -> io::Result<T> {
         tokio::select! {
             biased;

@@ -1,7 +1,7 @@
 //! TLS and mutual TLS, from PEM files.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, ensure};
 use tokio_rustls::rustls::crypto::CryptoProvider;
@@ -10,12 +10,6 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::server::WebPkiClientVerifier;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, ServerConfig};
 use tokio_rustls::{TlsAcceptor, TlsConnector};
-
-static SYSTEM_ROOTS: LazyLock<Arc<RootCertStore>> = LazyLock::new(|| {
-    let mut roots = RootCertStore::empty();
-    roots.add_parsable_certificates(rustls_native_certs::load_native_certs().certs);
-    roots.into()
-});
 
 #[expect(
     deprecated,
@@ -38,6 +32,19 @@ fn roots(path: &Path) -> Result<Arc<RootCertStore>> {
         roots.add(root).with_context(|| format!("cannot trust the certificate in {path:?}"))?;
     }
     Ok(roots.into())
+}
+
+/// They are read until that succeeds, and then kept.
+fn system_roots() -> Result<Arc<RootCertStore>> {
+    static KEPT: OnceLock<Arc<RootCertStore>> = OnceLock::new();
+    if let Some(roots) = KEPT.get() {
+        return Ok(roots.clone());
+    }
+    let (found, mut roots) = (rustls_native_certs::load_native_certs(), RootCertStore::empty());
+    roots.add_parsable_certificates(found.certs);
+    let cause = found.errors.first().map_or(String::new(), |error| format!(": {error}"));
+    ensure!(!roots.is_empty(), "this system has no root certificates{cause}");
+    Ok(KEPT.get_or_init(|| roots.into()).clone())
 }
 
 fn private_key(path: &Path) -> Result<PrivateKeyDer<'static>> {
@@ -67,7 +74,7 @@ pub fn acceptor(certificate: &Path, key: &Path, client_ca: Option<&Path>) -> Res
 pub fn connector(authority: Option<&Path>, identity: Option<&(PathBuf, PathBuf)>) -> Result<TlsConnector> {
     let builder = ClientConfig::builder_with_provider(provider())
         .with_safe_default_protocol_versions()?
-        .with_root_certificates(authority.map_or_else(|| Ok(SYSTEM_ROOTS.clone()), roots)?);
+        .with_root_certificates(authority.map_or_else(system_roots, roots)?);
     let config = match identity {
         None => builder.with_no_client_auth(),
         Some((certificate, key)) => builder

@@ -4,15 +4,13 @@ use std::collections::HashSet;
 use std::num::NonZeroU8;
 use std::time::Duration;
 
-use futures_util::future::join_all;
+use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
+use super::batch::{by_user, in_order};
 use super::{Engine, Error, Namespaces, keys};
 use crate::history::{Consulted, Namespace, Page, Query, Quota, Record, Rules};
 use crate::store::Key;
-
-/// A batch is shared out in tasks, so that it runs on every core.
-const FILTERS_A_TASK: usize = 16;
 
 /// What one user's page is chosen by.
 #[derive(Clone, Debug, Default)]
@@ -93,26 +91,32 @@ impl Engine {
         self.choose(keys::user(filter.user), filter.resolve(&self.namespaces(), None)?).await
     }
 
-    /// One result for each filter, in order.
+    /// One result for each filter, in order. Each core gets a share of the users.
     pub async fn filter_batch(&self, filters: Vec<Filter<'_>>) -> Vec<Result<Page, Error>> {
-        let (namespaces, mut tasks) = (self.namespaces(), JoinSet::new());
-        let mut pages: Vec<_> = filters.iter().map(|_| Err(Error::Internal)).collect();
-        let mut resolved =
-            filters.into_iter().map(|filter| (keys::user(filter.user), filter.resolve(&namespaces, None)));
-        for start in (0..pages.len()).step_by(FILTERS_A_TASK) {
-            let (engine, share) = (self.clone(), Vec::from_iter(resolved.by_ref().take(FILTERS_A_TASK)));
-            let permit = self.0.batched_users.clone().acquire_many_owned(share.len() as u32).await;
-            tasks.spawn(async move {
-                let (engine, _permit) = (&engine, permit);
-                let page = |(key, resolved)| async move { Ok(engine.choose(key, resolved?).await?.0) };
-                (start, join_all(share.into_iter().map(page)).await)
-            });
+        let (namespaces, groups) = (self.namespaces(), by_user(filters, |filter| filter.user));
+        let (mut tasks, each) =
+            (JoinSet::new(), groups.len().div_ceil(Handle::current().metrics().num_workers()));
+        let mut groups =
+            groups.into_iter().map(|group| group.map(|filter| filter.resolve(&namespaces, None)));
+        while groups.len() > 0 {
+            let (engine, share) = (self.clone(), groups.by_ref().take(each).collect());
+            tasks.spawn(
+                async move { engine.for_each_user(share, |key, own| engine.choose_each(key, own)).await },
+            );
         }
-        while let Some(ended) = tasks.join_next().await {
-            let (start, share) = ended.unwrap_or_default();
-            pages[start..].iter_mut().zip(share).for_each(|(place, page)| *place = page);
+        in_order(tasks.join_all().await.into_iter().flatten().collect())
+    }
+
+    async fn choose_each(
+        &self,
+        key: Key,
+        filters: Vec<Result<(Rules, Query), Error>>,
+    ) -> Result<Vec<Result<Page, Error>>, Error> {
+        let mut pages = Vec::with_capacity(filters.len());
+        for resolved in filters {
+            pages.push(async { Ok(self.choose(key, resolved?).await?.0) }.await);
         }
-        pages
+        Ok(pages)
     }
 
     async fn choose(&self, key: Key, (rules, query): (Rules, Query)) -> Result<(Page, Rules), Error> {

@@ -1,5 +1,6 @@
 //! Marking posts as seen, for one user or for many.
 
+use super::batch::{by_user, in_order};
 use super::digest::Digest;
 use super::namespaces::full_name;
 use super::{Engine, Error, Namespaces, keys};
@@ -30,7 +31,7 @@ impl Engine {
     pub async fn mark_batch(&self, marks: Vec<Mark<'_>>, request_id: &str) -> Vec<Result<Outcome, Error>> {
         let namespaces = self.namespaces();
         let call = |key, marks| self.mark_user(key, marks, &namespaces, (Rpc::BatchMarkSeen, request_id));
-        self.for_each_user(marks, |mark| mark.user, call).await
+        in_order(self.for_each_user(by_user(marks, |mark| mark.user), call).await)
     }
 
     /// Whatever depends on the time or the config is decided with the record, so

@@ -84,7 +84,7 @@ struct Inner {
     writes: Arc<Semaphore>,
     sweep_interval: Duration,
     sweep_progress: Progresses,
-    batched_users: Arc<Semaphore>,
+    batched_users: Semaphore,
     /// For the one merge at a time whose source is a long record.
     long_merge: Semaphore,
 }
@@ -123,7 +123,7 @@ impl Engine {
             writes: Arc::new(Semaphore::new(2 * settings.writes_a_user + OTHER_WRITES)),
             sweep_interval: settings.sweep_interval,
             sweep_progress: Progresses::default(),
-            batched_users: Arc::new(Semaphore::new(batch::USERS_AT_ONCE)),
+            batched_users: Semaphore::new(batch::USERS_AT_ONCE),
             long_merge: Semaphore::new(1),
         }))
     }

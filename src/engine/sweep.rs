@@ -248,10 +248,10 @@ impl Engine {
         Ok(progress)
     }
 
-    /// Claims the shard for `hold` too. False if another replica has it.
-    async fn save(&self, progress: &Progress, hold: Duration) -> Result<bool, Error> {
+    /// Claims the shard for `lease` too. False if another replica has it.
+    async fn save(&self, progress: &Progress, lease: Duration) -> Result<bool, Error> {
         let saved = serde_json::to_vec(progress).map_err(|_| Error::Internal)?;
-        let is_ours = self.0.records.store.claim_sweep(&progress.shard, saved, hold).await?;
+        let is_ours = self.0.records.store.claim_sweep(&progress.shard, saved, lease).await?;
         if is_ours {
             self.note(progress);
         }

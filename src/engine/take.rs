@@ -1,5 +1,6 @@
 //! Filtering and holding a page, as one step.
 
+use super::batch::{by_user, in_order};
 use super::digest::Digest;
 use super::{Engine, Error, Filter, Namespaces, keys};
 use crate::history::{Covered, Op, Page, Query, Reply, RequestId, Rpc, Rules, TAKES_KEPT};
@@ -49,7 +50,7 @@ impl Engine {
     pub async fn take_batch(&self, takes: Vec<Take<'_>>) -> Vec<Result<Page, Error>> {
         let namespaces = self.namespaces();
         let call = |key, takes| self.take_for_user(key, takes, &namespaces);
-        self.for_each_user(takes, |take| take.filter.user, call).await
+        in_order(self.for_each_user(by_user(takes, |take| take.filter.user), call).await)
     }
 
     async fn take_for_user(

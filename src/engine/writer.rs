@@ -6,13 +6,11 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, oneshot};
 
-use super::costly::CostlyLists;
 use super::records::{Admit, InUse};
 use super::{Engine, Error, keys};
 use crate::history::{Applied, Context, Op, Record, Refusal, Reply, Time};
@@ -30,7 +28,8 @@ pub struct Written {
     pub has_stored: bool,
 }
 
-struct Write {
+/// One caller's write, until it is answered.
+struct Waiting {
     ops: Vec<Op>,
     caller: oneshot::Sender<Result<Written, Error>>,
     /// A write can outlive its call, so the server's limit on calls would not
@@ -40,7 +39,7 @@ struct Write {
 
 #[derive(Default)]
 struct Line {
-    writes: Vec<Write>,
+    writes: Vec<Waiting>,
     others: VecDeque<oneshot::Sender<Turn>>,
     /// Writes and others take turns, so that neither can keep the other out.
     writes_were_last: bool,
@@ -104,7 +103,7 @@ impl Engine {
     /// Applies `ops` to a user's record, in order and in one commit.
     pub(super) async fn write_all(&self, key: Key, ops: Vec<Op>) -> Result<Written, Error> {
         let (caller, written) = oneshot::channel();
-        let write = Write { ops, caller, _permit: self.0.writes.clone().acquire_owned().await.ok() };
+        let write = Waiting { ops, caller, _permit: self.0.writes.clone().acquire_owned().await.ok() };
         if let Some(write) = self.join_line(key, write)? {
             Turn { engine: self.clone(), key }.commit_in_a_task(vec![write]);
         }
@@ -117,7 +116,7 @@ impl Engine {
     }
 
     /// Gives `write` back if there was no line, and so it has the turn.
-    fn join_line(&self, key: Key, write: Write) -> Result<Option<Write>, Error> {
+    fn join_line(&self, key: Key, write: Waiting) -> Result<Option<Waiting>, Error> {
         match self.0.lines.0.lock().entry(key) {
             Entry::Vacant(free) => {
                 free.insert(Line { writes_were_last: true, ..Line::default() });
@@ -151,19 +150,19 @@ impl Engine {
     }
 
     fn in_context<T>(&self, now: Time, work: impl FnOnce(&Context<'_>) -> T) -> T {
-        let costly: Arc<CostlyLists> = self.costly_lists();
+        let costly = self.costly_lists();
         let longest_window = self.0.namespaces.read().longest_window();
         let costly = &|namespace: &str| costly.of(namespace);
         work(&Context { now, longest_window, quiet: self.0.sweep_interval, costly, nonce: fastrand::u64(..) })
     }
 }
 
-fn ops(writes: &[Write]) -> impl Iterator<Item = &Op> {
+fn ops(writes: &[Waiting]) -> impl Iterator<Item = &Op> {
     writes.iter().flat_map(|write| &write.ops)
 }
 
 impl Turn {
-    fn commit_in_a_task(self, mut writes: Vec<Write>) {
+    fn commit_in_a_task(self, mut writes: Vec<Waiting>) {
         // Without a runtime the process is ending, and nobody waits for an answer.
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         runtime.spawn(async move {
@@ -175,7 +174,7 @@ impl Turn {
     }
 
     /// Reads, applies and stores, and does so again if another replica came first.
-    async fn commit(&self, writes: &mut Vec<Write>) -> Result<Written, Error> {
+    async fn commit(&self, writes: &mut Vec<Waiting>) -> Result<Written, Error> {
         let (records, started) = (&self.engine.0.records, Instant::now());
         let is_for_sweep = ops(writes).all(|op| matches!(op, Op::Sweep { .. }));
         let admit = if is_for_sweep { Admit::No } else { Admit::Yes };
@@ -213,7 +212,7 @@ impl Turn {
         }
     }
 
-    async fn apply(&self, in_use: &InUse, writes: &mut Vec<Write>, now: Time) -> Result<Applied, Error> {
+    async fn apply(&self, in_use: &InUse, writes: &mut Vec<Waiting>, now: Time) -> Result<Applied, Error> {
         let (engine, record) = (&self.engine, &in_use.stored.record);
         let at_once = |context: &Context<'_>| {
             (!record.is_long_to_apply(ops(writes), context)).then(|| record.apply(ops(writes), context))
@@ -228,9 +227,9 @@ impl Turn {
         Ok(applied)
     }
 
-    fn answer(&self, writes: Vec<Write>, all: Written) {
+    fn answer(&self, writes: Vec<Waiting>, all: Written) {
         let mut replies = all.replies.into_iter();
-        for Write { ops, caller, .. } in writes {
+        for Waiting { ops, caller, .. } in writes {
             let replies: Vec<_> = replies.by_ref().take(ops.len()).collect();
             ops.iter().zip(&replies).for_each(|(op, reply)| self.engine.count_write(op, reply));
             _ = caller.send(Ok(Written { replies, ..all }));

@@ -31,7 +31,7 @@ const KEEPALIVE: Duration = Duration::from_secs(60);
 /// How long a connection that was told to go may stay without a call.
 const LINGER: Duration = Duration::from_secs(1);
 
-/// How long a client has to take what the kernel still holds for it.
+/// How long a client has to take what is still on its way to it.
 const LAST_READS: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug)]
@@ -81,15 +81,16 @@ where
             result = socket.sending(self.answer_calls(socket.clone(), &activity)) => result??,
             () = activity.stalled() => return Ok(()),
         }
-        // A socket that is closed answers the client's next window update with a
-        // reset, and drops the end of the last reply.
-        if activity.has_sent_much() {
-            let read_to_end = async {
-                _ = socket.shutdown().await;
-                tokio::io::copy(&mut socket, &mut tokio::io::sink()).await
-            };
-            _ = timeout(LAST_READS, read_to_end).await;
-        }
+        let close = async {
+            // The outbox may still have the last replies.
+            _ = socket.shutdown().await;
+            // A socket that is closed answers the client's next window update with a
+            // reset, and drops the end of the last reply.
+            if activity.has_sent_much() {
+                _ = tokio::io::copy(&mut socket, &mut tokio::io::sink()).await;
+            }
+        };
+        _ = timeout(LAST_READS, close).await;
         Ok(())
     }
 

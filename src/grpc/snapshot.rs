@@ -2,7 +2,7 @@
 
 use super::timestamp;
 use crate::bloom::PostHash;
-use crate::history::{Part, PartKeys, SnapshotNamespace, Time};
+use crate::history::{PartKeys, SnapshotNamespace, SnapshotPart, Time};
 use crate::proto;
 
 const SCHEME: u32 = 1;
@@ -18,7 +18,7 @@ pub fn snapshot(namespaces: Vec<SnapshotNamespace>, taken_at: Time) -> proto::Sn
     proto::Snapshot { scheme: SCHEME, taken_at: Some(timestamp(taken_at)), namespaces: namespaces.collect() }
 }
 
-fn part(Part { counts, exceptions, keys }: Part) -> proto::SnapshotPart {
+fn part(SnapshotPart { counts, exceptions, keys }: SnapshotPart) -> proto::SnapshotPart {
     let mut part = proto::SnapshotPart { counts, exceptions: bytes(exceptions), ..Default::default() };
     match keys {
         PartKeys::Exact(keys) => part.keys = bytes(keys),

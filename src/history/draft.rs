@@ -72,8 +72,9 @@ impl<'a> Draft<'a> {
         Ok(())
     }
 
-    /// That is stored even if it does not help, so that the next refusal is quick.
-    pub fn make_room(&mut self) {
+    /// Drops what has expired or become needless. That is stored even if it does not help,
+    /// so that the next refusal is quick.
+    pub fn trim(&mut self) {
         let context = self.context;
         if !self.history.is_trim(context.now) {
             self.rewrite().trim(&context);

@@ -34,7 +34,7 @@ impl Draft<'_> {
         // Once for all of them, since each time costs the whole record.
         if self.history().marks() + entries.iter().map(|entry| entry.posts.len()).sum::<usize>() >= MAX_MARKS
         {
-            self.make_room();
+            self.trim();
         }
         entries.iter().map(|entry| self.mark(entry)).collect()
     }

@@ -42,7 +42,7 @@ pub use op::{Op, Refusal, Reply};
 pub use query::{Cause, Consulted, Covered, Dropped, Page, Query, Quota, Related, Rules};
 pub use receipts::{RequestId, Rpc, TAKES_KEPT};
 pub use record::{Applied, Head, Record, RecordError, Write, envelope};
-pub use snapshot::{Part, PartKeys, SnapshotNamespace};
+pub use snapshot::{PartKeys, SnapshotNamespace, SnapshotPart};
 pub use summary::{Description, SliceSummary, Summary};
 pub use time::{Time, Window};
 pub use view::Sighting;

@@ -109,12 +109,12 @@ impl Op {
             Self::Marks { entries, .. } => return Ok(Reply::Marks(draft.mark_all(entries))),
             Self::Take { rules, query, .. } => {
                 let page = draft.history().select(rules, query, draft.now());
-                with_room(draft, |draft| draft.hold(rules, &page))?;
+                trimming_if_full(draft, |draft| draft.hold(rules, &page))?;
                 return Ok(Reply::Page(page));
             }
             Self::Merge(merge) => return draft.merge(merge).map(Reply::Merged),
             Self::Unmark { namespaces, posts, at, .. } => {
-                with_room(draft, |draft| draft.unmark(namespaces, posts, *at))?
+                trimming_if_full(draft, |draft| draft.unmark(namespaces, posts, *at))?
             }
             Self::Clear { namespace, is_configured, .. } => {
                 if !is_configured && !draft.history().has_namespace(namespace) {
@@ -182,13 +182,13 @@ impl Op {
 }
 
 /// No user is called full before what has expired or become needless is gone.
-fn with_room(
+fn trimming_if_full(
     draft: &mut Draft<'_>,
     edit: impl Fn(&mut Draft<'_>) -> Result<(), Refusal>,
 ) -> Result<(), Refusal> {
     match edit(draft) {
         Err(Refusal::UserFull) => {
-            draft.make_room();
+            draft.trim();
             edit(draft)
         }
         result => result,

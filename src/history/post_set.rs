@@ -23,7 +23,7 @@ pub(super) struct PostSet {
 
 impl PostSet {
     /// A set that takes `posts` posts before it has to grow.
-    pub fn with_room(posts: usize) -> Self {
+    pub fn with_capacity(posts: usize) -> Self {
         let size = (posts * SLOTS_A_POST).next_power_of_two().max(SLOTS_A_POST);
         let (slots, shift) = (vec![0; size], 64 - size.ilog2());
         Self { slots, has_zero: false, len: 0, multiplier: *MULTIPLIER, shift }
@@ -61,7 +61,7 @@ impl PostSet {
 
     #[cold]
     fn grow(&mut self) {
-        let mut larger = Self { has_zero: self.has_zero, ..Self::with_room(4 * self.len) };
+        let mut larger = Self { has_zero: self.has_zero, ..Self::with_capacity(4 * self.len) };
         for &post in self.slots.iter().filter(|&&post| post != 0) {
             larger.insert(PostHash(post));
         }
@@ -71,6 +71,6 @@ impl PostSet {
 
 /// Each post once, in the order of its first place.
 pub(super) fn distinct(posts: &[PostHash]) -> impl Iterator<Item = PostHash> {
-    let mut met = PostSet::with_room(posts.len());
+    let mut met = PostSet::with_capacity(posts.len());
     posts.iter().copied().filter(move |&post| met.insert(post))
 }

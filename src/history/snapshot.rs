@@ -13,12 +13,12 @@ use crate::bloom::{BloomFilter, PostHash};
 pub struct SnapshotNamespace {
     pub name: Arc<str>,
     pub threshold: u8,
-    pub parts: Vec<Part>,
+    pub parts: Vec<SnapshotPart>,
     pub false_positive_rate: f64,
 }
 
 #[derive(Clone, Debug)]
-pub struct Part {
+pub struct SnapshotPart {
     /// Whether it can have several impressions of a post.
     pub counts: bool,
     /// Ascending.
@@ -59,8 +59,8 @@ impl View<'_> {
         let counts = self.threshold > 1;
         let keys = ascending(if counts { numbered(listed, self.threshold) } else { listed });
 
-        let mut parts = vec![Part { counts, exceptions: Vec::new(), keys: PartKeys::Exact(keys) }];
-        parts.extend(self.sealed.iter().map(|&LiveSealed { sealed, most_marks, .. }| Part {
+        let mut parts = vec![SnapshotPart { counts, exceptions: Vec::new(), keys: PartKeys::Exact(keys) }];
+        parts.extend(self.sealed.iter().map(|&LiveSealed { sealed, most_marks, .. }| SnapshotPart {
             counts: most_marks > 1,
             exceptions: posts_of(&sealed.exceptions),
             keys: match &sealed.keys {

@@ -224,9 +224,9 @@ pub trait Store: Send + Sync {
     /// What [`Self::claim_sweep`] last saved. Empty if nothing.
     async fn sweep_progress(&self, shard: &str) -> Result<Vec<u8>, StoreError>;
 
-    /// Saves `progress`, and keeps other processes from doing so for `hold`. False if one of them
+    /// Saves `progress`, and keeps other processes from doing so for `lease`. False if one of them
     /// has that right. A crash may lose what is saved.
-    async fn claim_sweep(&self, shard: &str, progress: Vec<u8>, hold: Duration) -> Result<bool, StoreError>;
+    async fn claim_sweep(&self, shard: &str, progress: Vec<u8>, lease: Duration) -> Result<bool, StoreError>;
 
     /// The size of the store's file, if it has one here.
     fn file_bytes(&self) -> Option<u64> {

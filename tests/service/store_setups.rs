@@ -82,6 +82,25 @@ async fn a_database_after_several_seeds_is_used_unless_an_earlier_version_left_d
 }
 
 #[tokio::test]
+#[ignore = "needs kvrocks"]
+async fn a_database_number_that_kvrocks_ignores_gets_a_warning() {
+    let node = Node::kvrocks(&[]).await;
+    let [third, fourth] = [3, 4].map(|number| Server::replica(&format!("{}/{number}", node.url()), &[]));
+    third.client().mark("ann", "", &ids("p1")).await;
+    assert!(fourth.client().unseen("ann", "", &ids("p1")).await.is_empty());
+    fourth.until_logged("Only --key-prefix keeps deployments apart").await;
+}
+
+#[test]
+fn tls_flags_never_lead_to_a_plain_connection() {
+    let (url, tls) = (format!("redis://127.0.0.1:{}", free_port()), Certificates::new());
+    let identity = ["--store-tls-cert", &tls.cert, "--store-tls-key", &tls.key];
+    for flags in [&["--store-tls-ca", &tls.ca][..], &["--store-tls-name", "store.test"], &identity] {
+        assert!(refusal(&url, flags).contains("need a rediss://"), "{flags:?}");
+    }
+}
+
+#[tokio::test]
 #[ignore = "needs valkey-server"]
 async fn a_tls_cluster_that_announces_addresses_is_reached_by_its_name() {
     let (tls, port) = (Certificates::named(&["store.test"]), free_port().to_string());
@@ -89,7 +108,7 @@ async fn a_tls_cluster_that_announces_addresses_is_reached_by_its_name() {
     let listen = ["--tls-port", &port, "--tls-cluster", "yes", "--tls-auth-clients", "no"];
     let _node = cluster_of_one(&[files, listen].concat()).await;
     let url = format!("rediss+cluster://127.0.0.1:{port}");
-    assert!(refusal(&url, &["--store-tls-ca", &tls.ca]).contains("certificate"));
+    assert!(refusal(&url, &["--store-tls-ca", &tls.ca]).contains("--store-tls-name"));
     assert!(
         refusal(&url, &["--store-tls-ca", &tls.ca, "--store-tls-name", "other.test"]).contains("certificate")
     );
@@ -104,6 +123,7 @@ async fn a_tls_cluster_that_announces_addresses_is_reached_by_its_name() {
         Server::start(command)
     };
     assert!(trusting(&Certificates::new().ca).err().unwrap().contains("certificate"));
+    assert!(trusting("no-such.pem").err().unwrap().contains("no-such.pem"));
     assert_eq!(trusting(&tls.ca).unwrap().client().unseen("ann", "", &ids("p1 p2")).await, ["p2"]);
 }
 

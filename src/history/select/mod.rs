@@ -103,7 +103,7 @@ impl Lookup<'_> {
     /// The common call, in which every candidate stands for itself alone.
     fn select_plain(&self, page: &mut Page) {
         let (Query { candidates, excluded, .. }, limit) = (self.query, self.limit());
-        let mut taken = PostSet::with_room(limit + excluded.len());
+        let mut taken = PostSet::with_capacity(limit + excluded.len());
         excluded.iter().for_each(|&post| _ = taken.insert(post));
         while let Some(run) = self.next_run(page) {
             page.looked_at = run.end;
@@ -150,7 +150,7 @@ impl<'a> Selection<'a> {
         for (post, ids) in related.entries() {
             pairs.extend(ids.iter().filter(|&&id| id != post).map(|&id| (post, id)));
         }
-        let (relatives, mut excluded) = (Pairs::new(pairs), PostSet::with_room(on_screen.len()));
+        let (relatives, mut excluded) = (Pairs::new(pairs), PostSet::with_capacity(on_screen.len()));
         for post in distinct(on_screen) {
             relatives.of(post).chain([post]).for_each(|id| _ = excluded.insert(id));
         }
@@ -158,7 +158,7 @@ impl<'a> Selection<'a> {
             lookup,
             relatives,
             excluded,
-            returned: PostSet::with_room(lookup.limit()),
+            returned: PostSet::with_capacity(lookup.limit()),
             quotas,
             holds,
             page,
@@ -169,7 +169,7 @@ impl<'a> Selection<'a> {
         let (lookup, mut refills) = (self.lookup, Vec::new());
         let Query { candidates, min_results, explain, .. } = lookup.query;
         // A repeated candidate gets no family, so that the work stays linear in the ids sent.
-        let mut met = PostSet::with_room(2 * lookup.limit());
+        let mut met = PostSet::with_capacity(2 * lookup.limit());
         while let Some(run) =
             lookup.next_run(self.page).filter(|_| *explain || self.quotas.closed().is_none())
         {

@@ -24,7 +24,7 @@ const BUFFERED_FOR: Duration = Duration::from_millis(100);
 const GROUP_BYTES: usize = 1 << 20;
 
 /// So many writes share a sync well enough, and the disk can work while more are prepared.
-const MOST_HELD: usize = 32;
+const MOST_IN_INBOX: usize = 32;
 
 /// A round ends at this age, if sled has the one before. The longer it is, the more of a
 /// user's writes reach sled as one.
@@ -45,15 +45,15 @@ struct Submission {
 }
 
 struct Inbox {
-    held: Vec<Submission>,
+    submissions: Vec<Submission>,
     /// Unbounded here: the engine bounds the commits under way.
     worker: Sender<Vec<Submission>>,
 }
 
 impl Inbox {
-    fn release(&mut self) {
-        if !self.held.is_empty() {
-            _ = self.worker.send(std::mem::take(&mut self.held));
+    fn hand_over(&mut self) {
+        if !self.submissions.is_empty() {
+            _ = self.worker.send(std::mem::take(&mut self.submissions));
         }
     }
 }
@@ -86,7 +86,10 @@ impl Committer {
             is_closing: false,
         };
         failure.watch("committer", worker, Worker::run)?;
-        Ok(Self { inbox: Arc::new(Mutex::new(Inbox { held: Vec::new(), worker: to_worker })), failure })
+        Ok(Self {
+            inbox: Arc::new(Mutex::new(Inbox { submissions: Vec::new(), worker: to_worker })),
+            failure,
+        })
     }
 
     pub fn check(&self) -> Result<(), StoreError> {
@@ -103,7 +106,7 @@ impl Committer {
 
     async fn submit(&self, patch: Option<(Key, Patch)>) -> Result<(), StoreError> {
         let (done, finished) = oneshot::channel();
-        self.hold(Submission { patch, done });
+        self.post(Submission { patch, done });
         if finished.await.is_ok() {
             return Ok(());
         }
@@ -111,19 +114,19 @@ impl Committer {
         Err(StoreError::Unavailable("the store is closed".to_owned()))
     }
 
-    /// Writes go to the worker once the runtime has no other task ready. Woken by the first, it would
+    /// Writes go to the worker once this thread runs out of tasks. Woken by the first, it would
     /// sync that one alone, and a sync takes as much CPU as a write does.
-    fn hold(&self, submission: Submission) {
+    fn post(&self, submission: Submission) {
         let mut inbox = self.inbox.lock();
-        inbox.held.push(submission);
-        if inbox.held.len() >= MOST_HELD {
-            inbox.release();
-        } else if inbox.held.len() == 1 {
+        inbox.submissions.push(submission);
+        if inbox.submissions.len() >= MOST_IN_INBOX {
+            inbox.hand_over();
+        } else if inbox.submissions.len() == 1 {
             drop(inbox);
             let inbox = self.inbox.clone();
             tokio::spawn(async move {
                 tokio::task::yield_now().await;
-                inbox.lock().release();
+                inbox.lock().hand_over();
             });
         }
     }

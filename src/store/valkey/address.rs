@@ -65,6 +65,10 @@ impl StoreUrl {
         if numbers.next()? == 0 { numbers.find(|&number| number != 0) } else { None }
     }
 
+    pub(super) fn database(&self) -> i64 {
+        self.nodes[0].redis_settings().db()
+    }
+
     pub(super) fn in_database(&self, number: i64) -> Self {
         let moved = |node: &ConnectionInfo| {
             node.clone().set_redis_settings(node.redis_settings().clone().set_db(number))

@@ -2,21 +2,23 @@
 
 use std::fmt::Display;
 use std::io;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use futures_util::future::select_ok;
+use futures_util::future;
 use redis::aio::MultiplexedConnection;
 use redis::{AsyncConnectionConfig, ErrorKind, RedisConnectionInfo, RedisError, RedisResult};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpStream, lookup_host};
 use tokio::task::JoinSet;
+use tokio_rustls::rustls::pki_types::ServerName;
 
 use super::address::{Address, StoreUrl};
 use crate::outbox::Outbox;
 use crate::tls;
 
 /// PEM files. They are read for each new connection, so they can be rotated.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct StoreTls {
     pub authority: Option<PathBuf>,
     pub certificate_and_key: Option<(PathBuf, PathBuf)>,
@@ -44,13 +46,15 @@ impl Dialer {
     pub async fn dial(&self, address: &Address) -> RedisResult<Connection> {
         let settings = self.settings()?;
         if !self.url.is_tls() {
-            return Connection::over(connect(address).await?, &settings).await;
+            return Connection::over(connect(address, future::ok).await?, &settings).await;
         }
         let StoreTls { authority, certificate_and_key, name } = &self.tls;
         let connector =
             tls::connector(authority.as_deref(), certificate_and_key.as_ref()).map_err(misconfigured)?;
-        let name = name.as_ref().unwrap_or(&address.host).clone().try_into().map_err(misconfigured)?;
-        Connection::over(connector.connect(name, connect(address).await?).await?, &settings).await
+        let name =
+            ServerName::try_from(name.as_ref().unwrap_or(&address.host).clone()).map_err(misconfigured)?;
+        let socket = connect(address, |socket| connector.connect(name.clone(), socket)).await?;
+        Connection::over(socket, &settings).await
     }
 
     fn settings(&self) -> RedisResult<RedisConnectionInfo> {
@@ -64,15 +68,21 @@ impl Dialer {
 }
 
 /// To all of the host's addresses at once, since one may be silent.
-async fn connect(Address { host, port }: &Address) -> io::Result<TcpStream> {
-    let attempts: Vec<_> =
-        lookup_host((&**host, *port)).await?.map(|at| Box::pin(TcpStream::connect(at))).collect();
+async fn connect<S, F: Future<Output = io::Result<S>>>(
+    Address { host, port }: &Address,
+    handshake: impl Fn(TcpStream) -> F,
+) -> io::Result<S> {
+    let handshake = &handshake;
+    let attempt = |at| async move {
+        let socket = TcpStream::connect::<SocketAddr>(at).await?;
+        socket.set_nodelay(true)?;
+        handshake(socket).await
+    };
+    let attempts: Vec<_> = lookup_host((&**host, *port)).await?.map(attempt).map(Box::pin).collect();
     if attempts.is_empty() {
         return Err(io::Error::other(format!("{host} has no address")));
     }
-    let (socket, _) = select_ok(attempts).await?;
-    socket.set_nodelay(true)?;
-    Ok(socket)
+    Ok(future::select_ok(attempts).await?.0)
 }
 
 impl Connection {

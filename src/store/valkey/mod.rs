@@ -12,6 +12,7 @@ mod scan;
 mod scripts;
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -68,12 +69,25 @@ fn may_pass(error: &RedisError) -> bool {
         || error.is_io_error() && !error.to_string().to_lowercase().contains("certificate")
 }
 
+fn failure(place: impl Display, error: &RedisError) -> StoreError {
+    let store = format!("the store at {place}");
+    if has_code(error, "WRONGTYPE") {
+        StoreError::Foreign
+    } else if has_code(error, "OOM") {
+        StoreError::Full(format!("{store} has reached its maxmemory: raise that, or add shards"))
+    } else if has_code(error, "READONLY") {
+        StoreError::Unavailable(format!("{store} is a read-only replica, and --store needs the primary"))
+    } else {
+        StoreError::Unavailable(format!("{store} failed: {error}"))
+    }
+}
+
 impl ValkeyStore {
     async fn open(options: ValkeyOptions) -> Result<Self, StoreError> {
         let ValkeyOptions { url, tls, password_file, .. } = options.clone();
-        if tls.name.is_some() && !url.is_tls() {
+        if tls != StoreTls::default() && !url.is_tls() {
             return Err(StoreError::Failed(
-                "--store-tls-name needs a rediss:// or rediss+cluster:// URL".into(),
+                "the --store-tls flags need a rediss:// or rediss+cluster:// URL".into(),
             ));
         }
         let mut store = Self {
@@ -85,6 +99,9 @@ impl ValkeyStore {
         let ValkeyOptions { url, wait_replicas, .. } = &store.options;
         let failed = |error: RedisError| match may_pass(&error) {
             true => store.failed(&error),
+            false if error.to_string().contains("not valid for name") => StoreError::Failed(format!(
+                "cannot use the store at {url}: {error}. --store-tls-name gives the name to expect"
+            )),
             false => StoreError::Failed(format!("cannot use the store at {url}: {error}")),
         };
         let refreshed = store.nodes.refresh(store.deadline()).await;
@@ -121,6 +138,13 @@ impl ValkeyStore {
         for warning in audit.warnings {
             tracing::warn!("{warning}");
         }
+        if audit.is_kvrocks && url.database() != 0 {
+            tracing::warn!(
+                "--store names database {}, but by default Kvrocks has just one, whatever the number. \
+                 Only --key-prefix keeps deployments apart there",
+                url.database()
+            );
+        }
         store.nodes.is_kvrocks = audit.is_kvrocks;
         Ok(store)
     }
@@ -134,16 +158,14 @@ impl ValkeyStore {
     }
 
     fn failed(&self, error: &RedisError) -> StoreError {
-        let store = format!("the store at {}", self.options.url);
-        if has_code(error, "WRONGTYPE") {
-            StoreError::Foreign
-        } else if has_code(error, "OOM") {
-            StoreError::Full(format!("{store} has reached its maxmemory: raise that, or add shards"))
-        } else if has_code(error, "READONLY") {
-            StoreError::Unavailable(format!("{store} is a read-only replica, and --store needs the primary"))
-        } else {
-            StoreError::Unavailable(format!("{store} failed: {error}"))
-        }
+        failure(&self.options.url, error)
+    }
+
+    /// Names the shard that has `key`.
+    fn failed_for(&self, key: &str, error: &RedisError) -> StoreError {
+        self.nodes
+            .primary_of(slot_of(key))
+            .map_or_else(|| self.failed(error), |node| failure(&node.address, error))
     }
 
     /// Runs a script, and once more if it met a connection that had dropped. Every script can
@@ -198,7 +220,7 @@ impl Store for ValkeyStore {
     async fn load(&self, key: Key, known: Option<Version>, room: usize) -> Result<Loaded, StoreError> {
         let name = self.options.prefix.record(key);
         let reply = self.run(&scripts::LOAD, &name, &(scripts::arguments(known), room), 0).await;
-        scripts::loaded(reply.map(|(reply,)| reply).map_err(|error| self.failed(&error))?)
+        scripts::loaded(reply.map(|(reply,)| reply).map_err(|error| self.failed_for(&name, &error))?)
     }
 
     async fn commit(
@@ -228,7 +250,7 @@ impl Store for ValkeyStore {
             0 => self.run(&scripts::COMMIT, &name, &arguments, 0).await.map(|(reply,)| (reply, 0)),
             _ => self.run(&scripts::COMMIT, &name, &arguments, wanted).await,
         };
-        let (reply, reached): (_, u32) = replied.map_err(|error| self.failed(&error))?;
+        let (reply, reached): (_, u32) = replied.map_err(|error| self.failed_for(&name, &error))?;
         match scripts::committed(reply, version)? {
             Committed::At(_) if reached < wanted => Err(StoreError::Unavailable(format!(
                 "the write reached {reached} replicas of the store, and --wait-replicas is {wanted}"
@@ -242,7 +264,7 @@ impl Store for ValkeyStore {
     }
 
     async fn scan(&self, shard: &str, cursor: &str) -> Result<ScanPage, StoreError> {
-        self.scan_shard(shard, cursor).await.map_err(|error| self.failed(&error))
+        self.scan_shard(shard, cursor).await.map_err(|error| failure(shard, &error))
     }
 
     async fn list(&self, part: Part, from: Cursor) -> Result<KeyPage, StoreError> {
@@ -256,19 +278,19 @@ impl Store for ValkeyStore {
         }
         let answers = self.ask_primaries().await.into_iter();
         answers
-            .map(|(address, answer)| (address.to_string(), answer.map_err(|error| self.failed(&error))))
+            .map(|(address, answer)| (address.to_string(), answer.map_err(|error| failure(address, &error))))
             .collect()
     }
 
     async fn sweep_progress(&self, shard: &str) -> Result<Vec<u8>, StoreError> {
         let read = async { self.run(&scripts::GET, &self.sweep_key(shard)?, &None::<u8>, 0).await };
-        let (value,): (Option<Vec<u8>>,) = read.await.map_err(|error| self.failed(&error))?;
+        let (value,): (Option<Vec<u8>>,) = read.await.map_err(|error| failure(shard, &error))?;
         Ok(value.unwrap_or_default().into_iter().skip(hex(self.writer).len()).collect())
     }
 
-    async fn claim_sweep(&self, shard: &str, progress: Vec<u8>, hold: Duration) -> Result<bool, StoreError> {
-        let arguments = (hex(self.writer), hold.as_millis() as u64, progress);
+    async fn claim_sweep(&self, shard: &str, progress: Vec<u8>, lease: Duration) -> Result<bool, StoreError> {
+        let arguments = (hex(self.writer), lease.as_millis() as u64, progress);
         let claim = async { self.run(&scripts::CLAIM, &self.sweep_key(shard)?, &arguments, 0).await };
-        claim.await.map(|(is_ours,)| is_ours).map_err(|error| self.failed(&error))
+        claim.await.map(|(is_ours,)| is_ours).map_err(|error| failure(shard, &error))
     }
 }
