@@ -9,15 +9,9 @@ use std::marker::PhantomData;
 use bytes::{Buf, BufMut, Bytes};
 use prost::Message;
 use tonic::Status;
-use tonic::codec::{BufferSettings, DecodeBuf, EncodeBuf};
+use tonic::codec::{DecodeBuf, EncodeBuf};
 
 use super::status;
-
-/// tonic allocates a buffer for each request and each reply, by default of 8 KiB. Most need far less,
-/// and for a larger one it makes room once it has read the length.
-fn small_buffers() -> BufferSettings {
-    BufferSettings::new(512, 32 << 10)
-}
 
 /// A `T` in protobuf's wire format.
 pub struct Encoded<T>(pub Bytes, PhantomData<T>);
@@ -70,10 +64,6 @@ impl<Out, In> tonic::codec::Encoder for Codec<Encoded<Out>, In> {
         buffer.put_slice(&message.0);
         Ok(())
     }
-
-    fn buffer_settings(&self) -> BufferSettings {
-        small_buffers()
-    }
 }
 
 impl<Out, In> tonic::codec::Decoder for Codec<Out, Encoded<In>> {
@@ -82,9 +72,5 @@ impl<Out, In> tonic::codec::Decoder for Codec<Out, Encoded<In>> {
 
     fn decode(&mut self, buffer: &mut DecodeBuf<'_>) -> Result<Option<Self::Item>, Status> {
         Ok(Some(Encoded::from_bytes(buffer.copy_to_bytes(buffer.remaining()))))
-    }
-
-    fn buffer_settings(&self) -> BufferSettings {
-        small_buffers()
     }
 }
