@@ -154,7 +154,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_peer_that_has_gone_ends_the_writer() {
-        let error = send(duplex(100).0, vec![vec![7]]).await.unwrap_err();
+        let (ours, _) = duplex(100);
+        let error = send(ours, vec![vec![7]]).await.unwrap_err();
         assert_eq!(error.kind(), io::ErrorKind::BrokenPipe);
     }
 }
