@@ -77,21 +77,21 @@ where
         socket: impl AsyncRead + AsyncWrite + Unpin + Send,
     ) -> Result<(), BoxError> {
         let (activity, mut socket) = (Activity::new(self.unsent.clone()), Outbox::new(socket));
-        tokio::select! {
-            result = socket.sending(self.answer_calls(socket.clone(), &activity)) => result??,
+        let result = tokio::select! {
+            result = socket.sending(self.answer_calls(socket.clone(), &activity)) => result?,
             () = activity.stalled() => return Ok(()),
-        }
+        };
         let close = async {
-            // The outbox may still have the last replies.
+            // The outbox may still have the last replies, or the frame by which a client knows HTTP/2.
             _ = socket.shutdown().await;
             // A socket that is closed answers the client's next window update with a
             // reset, and drops the end of the last reply.
-            if activity.has_sent_much() {
+            if result.is_ok() && activity.has_sent_much() {
                 _ = tokio::io::copy(&mut socket, &mut tokio::io::sink()).await;
             }
         };
         _ = timeout(LAST_READS, close).await;
-        Ok(())
+        Ok(result?)
     }
 
     async fn answer_calls(
