@@ -1,6 +1,7 @@
 import asyncio
 import sys
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from grpc import StatusCode
 from conftest import Connect, Serve, impressions
 from relay import Relay
 from servers import Process, free_port, valkey_server, wait_until
-from unseen import AsyncClient, Client, ClosedError, MarksLeftError, QueueFullError
+from unseen import AsyncClient, CallError, Client, ClosedError, MarksLeftError, QueueFullError
 from unseen.results import Refusal
 
 
@@ -78,7 +79,15 @@ def test_entries_that_a_dead_store_failed_go_again_and_a_refusal_among_them_is_r
                 marker.flush(timeout=1)
             store.start()
             marker.flush(timeout=60)
-        assert impressions(server, "ann", ["p0", "p1"]) == [1, 1]
+
+        def counts() -> list[int]:
+            # The server reports that it is ready up to a second after its store is back.
+            with suppress(CallError):
+                return impressions(server, "ann", ["p0", "p1"])
+            return []
+
+        wait_until(counts, "the server to be ready")
+        assert counts() == [1, 1]
         assert [refusal.mark.post_ids for refusal in refusals] == [["p2"]]
     finally:
         store.kill()
