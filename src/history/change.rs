@@ -17,39 +17,38 @@ pub(super) enum Change {
     NewRow(Arc<Row>),
     Marks {
         row: usize,
-        marks: Arc<[Listed]>,
+        marks: Vec<Listed>,
     },
     /// Listed marks that an unmark took away.
     Cancelled {
         row: usize,
-        marks: Arc<[Listed]>,
+        marks: Vec<Listed>,
     },
     Exceptions {
         row: usize,
         slice: usize,
         sealed: usize,
-        posts: Arc<[Listed]>,
+        posts: Vec<Listed>,
     },
     Unmarks {
         namespace: Arc<str>,
         window: Window,
-        posts: Arc<[Listed]>,
+        posts: Vec<Listed>,
     },
     FutureTime(Time),
     Receipt(Receipt),
 }
 
-impl Change {
-    /// What it does to the count that [`super::MAX_MARKS`] limits.
-    pub fn growth(&self) -> isize {
-        match self {
-            Self::Marks { marks: list, .. }
-            | Self::Exceptions { posts: list, .. }
-            | Self::Unmarks { posts: list, .. } => list.len() as isize,
-            Self::Cancelled { marks, .. } => -(marks.len() as isize),
-            Self::NewRow(_) | Self::FutureTime(_) | Self::Receipt(_) => 0,
-        }
-    }
+/// What `changes` do to the count that [`super::MAX_MARKS`] limits.
+pub(super) fn growth(changes: &[Change]) -> isize {
+    let of_one = |change: &Change| match change {
+        Change::Marks { marks: list, .. }
+        | Change::Exceptions { posts: list, .. }
+        | Change::Unmarks { posts: list, .. } => list.len() as isize,
+        Change::Cancelled { marks, .. } => -(marks.len() as isize),
+        Change::NewRow(_) | Change::FutureTime(_) | Change::Receipt(_) => 0,
+    };
+    changes.iter().map(of_one).sum()
 }
 
 /// Applies `changes`, which were planned for this history, as of `at`.

@@ -31,11 +31,13 @@ pub(super) struct Draft<'a> {
     pub context: Context<'a>,
     history: History,
     to_store: ToStore,
+    /// Kept once it is known, since counting walks every filter.
+    marks: Option<usize>,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(history: History, context: Context<'a>) -> Self {
-        Self { context, history, to_store: ToStore::Nothing }
+        Self { context, history, to_store: ToStore::Nothing, marks: None }
     }
 
     pub fn history(&self) -> &History {
@@ -46,9 +48,14 @@ impl<'a> Draft<'a> {
         self.context.now
     }
 
+    pub fn marks(&mut self) -> usize {
+        *self.marks.get_or_insert_with(|| self.history.marks())
+    }
+
     /// The first way: changes that an entry can tell. Even none have something stored.
     pub fn change(&mut self, changes: Vec<Change>) {
         change::apply(&changes, &mut self.history, self.context.now);
+        self.marks = self.marks.map(|marks| marks.saturating_add_signed(change::growth(&changes)));
         match &mut self.to_store {
             ToStore::Nothing => self.to_store = ToStore::Entry(changes),
             ToStore::Entry(earlier) => earlier.extend(changes),
@@ -58,14 +65,14 @@ impl<'a> Draft<'a> {
 
     /// The second way: anything, for the price of a new base.
     pub fn rewrite(&mut self) -> &mut History {
-        self.to_store = ToStore::Base;
+        (self.to_store, self.marks) = (ToStore::Base, None);
         &mut self.history
     }
 
     /// Makes all of `changes`, or none if the user has no room for them.
     pub fn change_within_limit(&mut self, changes: Vec<Change>) -> Result<(), Refusal> {
-        let growth: isize = changes.iter().map(Change::growth).sum();
-        if growth > 0 && self.history.marks().saturating_add_signed(growth) > MAX_MARKS {
+        let growth = change::growth(&changes);
+        if growth > 0 && self.marks().saturating_add_signed(growth) > MAX_MARKS {
             return Err(Refusal::UserFull);
         }
         self.change(changes);
@@ -82,6 +89,7 @@ impl<'a> Draft<'a> {
     }
 
     pub fn finish(self) -> (History, ToStore) {
+        debug_assert!(self.marks.is_none_or(|marks| marks == self.history.marks()));
         (self.history, self.to_store)
     }
 }

@@ -32,8 +32,7 @@ pub enum Outcome {
 impl Draft<'_> {
     pub fn mark_all(&mut self, entries: &[Marks]) -> Vec<Result<Outcome, Refusal>> {
         // Once for all of them, since each time costs the whole record.
-        if self.history().marks() + entries.iter().map(|entry| entry.posts.len()).sum::<usize>() >= MAX_MARKS
-        {
+        if self.marks() + entries.iter().map(|entry| entry.posts.len()).sum::<usize>() >= MAX_MARKS {
             self.trim();
         }
         entries.iter().map(|entry| self.mark(entry)).collect()
@@ -127,6 +126,6 @@ impl Draft<'_> {
             plan.push(Change::NewRow(Arc::new(Row::new(namespace.name.clone(), settings, origin))));
             history.rows.len() + planned
         });
-        plan.push(Change::Marks { row, marks: marks.into() });
+        plan.push(Change::Marks { row, marks });
     }
 }

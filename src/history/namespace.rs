@@ -75,11 +75,12 @@ pub(super) struct SliceSettings {
 impl SliceSettings {
     /// The grid cell that holds `time`. Cells are `window / slices` long and counted from the epoch.
     pub fn cell(&self, time: Time) -> RangeInclusive<Time> {
-        let (slices, window) = (i128::from(self.slices), i128::from(self.window.seconds()) * 1_000_000);
-        let number = (i128::from(time.0) * slices).div_euclid(window);
-        let start = |number: i128| (number * window + slices - 1).div_euclid(slices);
-        let clamped = |micros: i128| Time(micros.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
-        clamped(start(number))..=clamped(start(number + 1) - 1)
+        let (slices, window) = (i64::from(self.slices), i64::from(self.window.seconds()) * 1_000_000);
+        // Within one window, so that no product overflows.
+        let offset = time.0.rem_euclid(window);
+        let (number, start) = (offset * slices / window, |number| (number * window + slices - 1) / slices);
+        let at = |place: i64| Time(time.0.saturating_add(place - offset));
+        at(start(number))..=at(start(number + 1) - 1)
     }
 
     /// How many marks of one post a slice's list keeps. No `max_impressions` is higher.
@@ -90,5 +91,29 @@ impl SliceSettings {
     /// A window touches at most `slices + 1` cells, and each gets an equal share of the rate.
     pub fn slice_budget(&self) -> f64 {
         f64::from(self.rate) / (f64::from(self.slices) + 1.0)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_cell_is_all_the_times_that_have_its_number() {
+        let mut rng = fastrand::Rng::with_seed(1);
+        for _ in 0..20_000 {
+            let window =
+                Window::from_seconds([1, 7, 3_660 * 86_400, rng.u32(1..40_000_000)][rng.usize(..4)]).unwrap();
+            let settings = SliceSettings { window, slices: rng.u8(SLICES), rate: 0.0, counted: false };
+            let number = |time: i64| {
+                (i128::from(time) * i128::from(settings.slices))
+                    .div_euclid(i128::from(window.seconds()) * 1_000_000)
+            };
+            let time = [i64::MIN, -1, 0, i64::MAX, rng.i64(..), rng.i64(0..1 << 51)][rng.usize(..6)];
+            let (Time(first), Time(last)) = settings.cell(Time(time)).into_inner();
+            assert_eq!([first, last].map(number), [number(time); 2]);
+            let neighbours = [first.checked_sub(1), last.checked_add(1)];
+            assert!(neighbours.into_iter().flatten().all(|other| number(other) != number(time)));
+        }
     }
 }

@@ -52,7 +52,7 @@ impl Draft<'_> {
             let known = history.undos.unmarks(name);
             let new =
                 until.iter().filter(|unmark| known.and_then(|list| list.latest(unmark.post)) < Some(time));
-            let posts: Arc<[_]> = new.map(|unmark| Listed { time, ..unmark }).collect();
+            let posts: Vec<_> = new.map(|unmark| Listed { time, ..unmark }).collect();
             if !posts.is_empty() {
                 changes.push(Change::Unmarks { namespace: name.clone(), window, posts });
             }
@@ -129,12 +129,12 @@ impl Row {
             unmarks.iter().flat_map(cancelled).collect()
         };
         marks.sort_unstable();
-        plan.extend((!marks.is_empty()).then(|| Change::Cancelled { row, marks: marks.into() }));
+        plan.extend((!marks.is_empty()).then_some(Change::Cancelled { row, marks }));
 
         for (slice, parts) in self.slices.iter().map(|slice| &slice.sealed).enumerate() {
             for (sealed, part) in parts.iter().enumerate() {
                 let matching = unmarks.within(part.last..=Time::MAX).filter(|unmark| part.has(unmark.post));
-                let posts: Arc<[_]> = matching.map(|unmark| Listed { time: part.last, ..unmark }).collect();
+                let posts: Vec<_> = matching.map(|unmark| Listed { time: part.last, ..unmark }).collect();
                 plan.extend((!posts.is_empty()).then_some(Change::Exceptions { row, slice, sealed, posts }));
             }
         }

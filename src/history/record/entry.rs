@@ -8,7 +8,6 @@ use std::sync::Arc;
 use super::RecordError;
 use super::codec::{MALFORMED, Reader, Writer};
 use crate::history::change::{Applier, Change};
-use crate::history::list::Listed;
 use crate::history::{History, Time};
 
 const NEW_ROW: u8 = 1;
@@ -82,6 +81,7 @@ pub fn frame(content: &[u8], checksum: &mut u32) -> Vec<u8> {
 /// Applies `entries` to `history`, and gives their number. `checksum` moves on to the last one's.
 pub fn apply(entries: &[u8], history: &mut History, checksum: &mut u32) -> Result<usize, RecordError> {
     let (mut reader, mut applier, mut count) = (Reader::new(entries), Applier::new(history), 0);
+    let mut changes = Vec::new();
     while !reader.rest.is_empty() {
         let start = reader.rest;
         let content = reader.get()?;
@@ -89,8 +89,8 @@ pub fn apply(entries: &[u8], history: &mut History, checksum: &mut u32) -> Resul
         if u32::from_le_bytes(reader.get()?) != *checksum {
             return Err(RecordError::Damaged("an entry is missing, or fails its checksum"));
         }
-        let (at, changes) = read(content)?;
-        changes.iter().try_for_each(|change| applier.apply(change, at)).ok_or(MALFORMED)?;
+        let at = read(content, &mut changes)?;
+        changes.drain(..).try_for_each(|change| applier.apply(&change, at)).ok_or(MALFORMED)?;
         count += 1;
     }
     applier.finish();
@@ -103,36 +103,34 @@ pub fn written_at(start: &[u8]) -> Option<Time> {
     reader.get::<usize>().and_then(|_length| reader.time()).ok()
 }
 
-/// When an entry with this content was written, and its changes.
-pub fn read(content: &[u8]) -> Result<(Time, Vec<Change>), RecordError> {
-    let (mut reader, mut changes, mut latest_marks) = (Reader::new(content), Vec::new(), None);
+/// Gives when an entry with this content was written, and adds its changes to `changes`.
+pub fn read(content: &[u8], changes: &mut Vec<Change>) -> Result<Time, RecordError> {
+    let mut reader = Reader::new(content);
     let at = reader.time()?;
     while !reader.rest.is_empty() {
-        changes.push(read_change(&mut reader, &mut latest_marks)?);
+        changes.push(read_change(&mut reader, changes)?);
     }
-    Ok((at, changes))
+    Ok(at)
 }
 
-fn read_change(
-    reader: &mut Reader<'_>,
-    latest_marks: &mut Option<Arc<[Listed]>>,
-) -> Result<Change, RecordError> {
+fn read_change(reader: &mut Reader<'_>, earlier: &[Change]) -> Result<Change, RecordError> {
+    let marks_of =
+        |change: &Change| if let Change::Marks { marks, .. } = change { Some(marks.clone()) } else { None };
     Ok(match reader.get()? {
         NEW_ROW => Change::NewRow(Arc::new(reader.row_head()?)),
-        MARKS => {
-            Change::Marks { row: reader.get()?, marks: latest_marks.insert(reader.list()?.into()).clone() }
-        }
-        SAME_MARKS => Change::Marks { row: reader.get()?, marks: latest_marks.clone().ok_or(MALFORMED)? },
-        CANCELLED => Change::Cancelled { row: reader.get()?, marks: reader.list()?.into() },
+        MARKS => Change::Marks { row: reader.get()?, marks: reader.list()? },
+        SAME_MARKS => Change::Marks {
+            row: reader.get()?,
+            marks: earlier.iter().rev().find_map(marks_of).ok_or(MALFORMED)?,
+        },
+        CANCELLED => Change::Cancelled { row: reader.get()?, marks: reader.list()? },
         EXCEPTIONS => {
             let (row, slice, sealed) = reader.get()?;
-            Change::Exceptions { row, slice, sealed, posts: reader.list()?.into() }
+            Change::Exceptions { row, slice, sealed, posts: reader.list()? }
         }
-        UNMARKS => Change::Unmarks {
-            namespace: reader.name()?,
-            window: reader.window()?,
-            posts: reader.list()?.into(),
-        },
+        UNMARKS => {
+            Change::Unmarks { namespace: reader.name()?, window: reader.window()?, posts: reader.list()? }
+        }
         FUTURE_TIME => Change::FutureTime(reader.time()?),
         RECEIPT => Change::Receipt(reader.receipt()?),
         kind => return Err(RecordError::Newer("a change of kind", kind)),

@@ -47,7 +47,8 @@ fn golden_bytes_pin_the_record_format() {
 
     let history = Record::decode(SALT, &user.base, &[]).unwrap().history;
     assert_eq!(record::encode(&history, Head::read(&user.base).unwrap().due, 0), user.base);
-    let (at, changes) = record::entry::read(content(&user.entries)).unwrap();
+    let mut changes = Vec::new();
+    let at = record::entry::read(content(&user.entries), &mut changes).unwrap();
     let mut checksum = u32::from_le_bytes(*user.base.last_chunk().unwrap());
     assert_eq!((at, record::entry::write(&changes, at, &mut checksum)), (user.now, user.entries));
 }
