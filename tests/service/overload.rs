@@ -48,6 +48,8 @@ async fn a_full_server_sheds_calls_answers_health_and_recovers() {
             .into_iter()
             .for_each(|reply| refused(reply, Code::Unavailable, "too many calls"));
     }
+    let snapshot = GetSnapshotRequest { user_id: "ann".into(), ..Default::default() };
+    refused(client.rpc().get_snapshot(snapshot).await, Code::Unavailable, "too many calls");
     assert!(server.is_healthy().await);
     finish.send(()).unwrap();
     stalled.await.unwrap().unwrap();

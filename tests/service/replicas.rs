@@ -1,5 +1,7 @@
 //! What is particular to a shared store. `behaviour` has the promises themselves.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -119,6 +121,59 @@ async fn a_dead_shard_holds_up_neither_the_sweep_nor_a_partial_batch() {
         failures.len() as f64
     );
     eventually("the lag shows", async || server.metric("sweep_lag_seconds") >= 1.0).await;
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn the_sweep_of_a_killed_replica_is_finished_by_another() {
+    let node = Node::valkey(&["--enable-debug-command", "yes"]).await;
+    let writer = Server::replica(&node.url(), &[]);
+    for user in 0..200 {
+        writer.client().mark(&user.to_string(), "", &ids("p1")).await;
+    }
+    drop(writer);
+    // Others' keys make a pass last for seconds, since it rests after each page of a scan.
+    node.run::<()>(&["DEBUG", "POPULATE", "500000"]);
+    let visited = |server: &Server| server.metric("sweep_visited_users");
+    let has_finished = |server: &Server| server.metric("sweep_completed_timestamp_seconds") > 0.0;
+
+    let mut first = Server::replica(&node.url(), &["--sweep-interval", "200ms"]);
+    eventually("the pass has saved its progress", async || visited(&first) > 0.0).await;
+    let saved = visited(&first);
+    first.kill();
+    assert!(saved < 200.0, "the pass was over before the kill");
+
+    let second = Server::replica(&node.url(), &["--sweep-interval", "200ms"]);
+    eventually("the progress is known", async || visited(&second) >= saved).await;
+    eventually("the pass is finished", async || {
+        let (visited, has_finished) = (visited(&second), has_finished(&second));
+        assert!(visited >= saved || has_finished, "the pass started over");
+        has_finished
+    })
+    .await;
+    assert_eq!(second.metric("stored_users"), 200.0);
+}
+
+#[tokio::test]
+#[ignore = "needs valkey-server"]
+async fn a_part_of_an_export_is_tried_again_until_the_store_is_back() {
+    let mut node = Node::valkey(&["--appendonly", "yes", "--appendfsync", "always"]).await;
+    let (server, scratch) = (Server::replica(&node.url(), &[]), Scratch::new());
+    for user in 0..20 {
+        server.client().mark(&user.to_string(), "", &ids("p1")).await;
+    }
+    node.kill();
+
+    let mut command = export(&server, &scratch.path("backup"));
+    command.args(["--parts", "2"]).stdout(Stdio::null()).stderr(Stdio::piped());
+    let mut exporting = command.spawn().unwrap();
+    let mut notes = BufReader::new(exporting.stderr.take().unwrap()).lines().map(Result::unwrap);
+    assert!(notes.any(|note| note.contains("is tried again")));
+    node.revive().await;
+    assert!(exporting.wait().unwrap().success(), "{:?}", notes.collect::<Vec<_>>());
+
+    let restored = restore(&scratch.path("backup"), &["--data-dir", &scratch.path("data")]).succeeds();
+    assert!(restored.contains("restored 20 records"), "{restored}");
 }
 
 #[tokio::test]
