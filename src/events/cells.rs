@@ -27,6 +27,9 @@ pub enum Cell<'a> {
 /// A row's user, post, time and kind of event.
 pub type Cells<'a> = [Option<Cell<'a>>; 4];
 
+/// The same as a file has them, and then the guest.
+pub type RawCells<'a> = [Option<Cell<'a>>; 5];
+
 /// In quotes, or up to the next comma.
 static ITEM: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'|([^,\s](?:[^,]*[^,\s])?)"#)
@@ -43,6 +46,7 @@ impl<'a> Cell<'a> {
         match self {
             Self::Null | Self::Absent(_) => true,
             Self::Text(text) => ids::is_missing(text),
+            Self::List(cells) => cells.is_empty(),
             _ => false,
         }
     }
@@ -72,7 +76,7 @@ impl<'a> Cell<'a> {
     /// Replaces each text in it by what `change` makes of it, if anything.
     pub fn map_texts(self, change: &impl for<'t> Fn(&'t str) -> Option<Cell<'t>>) -> Self {
         match self {
-            Self::Text(Cow::Borrowed(text)) => change(text).unwrap_or(self),
+            Self::Text(Cow::Borrowed(text)) | Self::Word(text) => change(text).unwrap_or(self),
             Self::Text(ref text) => change(text).map(Cell::into_owned).unwrap_or(self),
             Self::List(cells) => Self::List(cells.into_iter().map(|cell| cell.map_texts(change)).collect()),
             other => other,

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use super::cells::{Cell, Cells};
+use super::cells::{Cell, RawCells};
 use super::folders::Partition;
 use super::paths;
 
@@ -199,18 +199,18 @@ pub struct Places {
 }
 
 impl Places {
+    fn all(&self) -> [Option<&Place>; 5] {
+        [Some(&self.user), Some(&self.post), self.time.as_ref(), self.event.as_ref(), self.guest.as_ref()]
+    }
+
     /// One can come twice.
     pub fn indexes(&self) -> impl Iterator<Item = usize> {
-        let optional = [&self.guest, &self.time, &self.event].into_iter().flatten();
-        [&self.user, &self.post].into_iter().chain(optional).filter_map(Place::index)
+        self.all().into_iter().flatten().filter_map(Place::index)
     }
 
     /// Asks `column` for each of [`Self::indexes`] in turn.
-    pub fn cells<'a>(&self, mut column: impl FnMut(usize) -> Cell<'a>) -> Cells<'a> {
-        let [user, post] = [&self.user, &self.post].map(|place| place.cell(&mut column));
-        let [guest, time, event] =
-            [&self.guest, &self.time, &self.event].map(|place| Some(place.as_ref()?.cell(&mut column)));
-        [if user.is_empty() { guest.or(Some(user)) } else { Some(user) }, Some(post), time, event]
+    pub fn cells<'a>(&self, mut column: impl FnMut(usize) -> Cell<'a>) -> RawCells<'a> {
+        self.all().map(|place| Some(place?.cell(&mut column)))
     }
 }
 

@@ -57,7 +57,7 @@ struct Tables(HashMap<PathBuf, Option<Vec<LogFile>>>);
 impl Tables {
     /// The live files at or under `path`, if that is in a Delta table.
     fn files_under(&mut self, path: &Path) -> Result<Option<Vec<LogFile>>> {
-        let whole = path.canonicalize().with_context(|| format!("cannot read {path:?}"))?;
+        let Ok(whole) = path.canonicalize() else { return Ok(None) };
         for folder in whole.ancestors().skip(usize::from(!whole.is_dir())) {
             let live = match self.0.entry(folder.to_owned()) {
                 Entry::Occupied(known) => known.into_mut(),
@@ -110,8 +110,10 @@ pub fn files(paths: &[PathBuf]) -> Result<Vec<LogFile>> {
             files.extend(found);
             continue;
         }
-        let is_parquet = path.extension().is_some_and(|extension| extension == "parquet");
-        match if is_parquet { tables.files_under(path)? } else { None } {
+        // Trino gives a table's files no extension.
+        let may_be_parquet =
+            path != STANDARD_INPUT && path.extension().is_none_or(|extension| extension == "parquet");
+        match if may_be_parquet { tables.files_under(path)? } else { None } {
             Some(live) => files.extend(live),
             None => files.push(with_partition(path.clone())),
         }
@@ -120,5 +122,8 @@ pub fn files(paths: &[PathBuf]) -> Result<Vec<LogFile>> {
         !files.is_empty(),
         "there are no files to read: the folders are empty, or their table has removed them"
     );
+    for LogFile { path, .. } in files.iter().filter(|file| file.path != STANDARD_INPUT) {
+        path.metadata().with_context(|| format!("cannot read {path:?}"))?;
+    }
     Ok(files)
 }

@@ -7,7 +7,7 @@ use csv::ByteRecord;
 use serde_json::value::RawValue;
 
 use super::columns::{Column, simplified};
-use super::lines::Lines;
+use super::lines::{Lines, may_have_several_objects};
 use super::paths::{self, Object};
 use super::sink::Sink;
 use super::{FileReader, NOT_UTF8};
@@ -84,6 +84,11 @@ impl FileReader<'_> {
         while lines.next(&mut line)? {
             if !line.trim_ascii().is_empty() {
                 let object = parse::<Object<'_>>(&line, "object");
+                ensure!(
+                    object.is_ok() || !may_have_several_objects(&line),
+                    "line {} is not valid JSON, so the objects that follow it directly cannot be told apart",
+                    lines.number
+                );
                 let cells =
                     object.map(|object| places.cells(|index| paths::in_object(&object, &names[index], 0)));
                 sink.row(self, lines.number, cells)?;

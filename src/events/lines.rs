@@ -18,9 +18,13 @@ const SAMPLE_LINES: usize = 64;
 static OBJECTS_TOUCH: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\}[ \t]*\{").expect("the pattern is valid"));
 
+pub fn may_have_several_objects(line: &[u8]) -> bool {
+    line.trim_ascii_start().starts_with(b"{") && OBJECTS_TOUCH.is_match(line)
+}
+
 /// Where the first of several JSON objects ends, if they are back to back as Firehose writes them.
 fn end_of_first_object(line: &[u8]) -> Option<usize> {
-    if !line.trim_ascii_start().starts_with(b"{") || !OBJECTS_TOUCH.is_match(line) {
+    if !may_have_several_objects(line) {
         return None;
     }
     let mut objects = serde_json::Deserializer::from_slice(line).into_iter::<IgnoredAny>();
@@ -102,7 +106,8 @@ impl<'a> Lines<'a> {
 
     fn within_limit(&self, line: &[u8]) -> io::Result<()> {
         if line.len() > MAX_LINE_BYTES {
-            return Err(io::Error::other(format!("line {} is over 1 MiB long", self.number + 1)));
+            let or = if may_have_several_objects(line) { ", or starts with invalid JSON" } else { "" };
+            return Err(io::Error::other(format!("line {} is over 1 MiB long{or}", self.number + 1)));
         }
         Ok(())
     }

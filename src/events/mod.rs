@@ -162,7 +162,7 @@ impl<'a> Reader<'a> {
                         reader.read_lines(Lines::new(input), &mut sink)
                     }
                 }
-                .map(|()| sink.judge_posts())
+                .map(|()| sink.finish(self.logs))
             });
             match read {
                 Err(error) if !error.is::<BadRow>() => {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::cells::{Cell, Cells, is_guid_in_braces};
+use super::cells::{Cell, RawCells, is_guid_in_braces};
 use super::columns::{EVENT, Place, Places};
 use super::spread::Found;
 use super::{Event, FileReader, Logs, Source, quoted};
@@ -84,6 +84,8 @@ pub struct Sink<'a> {
     /// Good rows, and those of them whose post looks like several.
     rows: u64,
     rows_like_lists: u64,
+    /// Whether a row has had the user's key, even with no value.
+    has_user_key: bool,
     /// Whether a post has been a GUID in braces, and whether one has been a list in braces.
     braces: [bool; 2],
 }
@@ -102,6 +104,7 @@ impl<'a> Sink<'a> {
             each,
             rows: 0,
             rows_like_lists: 0,
+            has_user_key: false,
             braces: [false; 2],
         }
     }
@@ -136,8 +139,15 @@ impl<'a> Sink<'a> {
         }
     }
 
-    /// Also called at the file's end.
-    pub fn judge_posts(&mut self) {
+    /// Gives the warnings that need the whole file.
+    pub fn finish(mut self, logs: &Logs) {
+        self.judge_posts();
+        if logs.guest_column.is_some() && self.rows > 0 && !self.has_user_key {
+            self.advise("--user-column", "no row has the user's key, so all are guests. For another key");
+        }
+    }
+
+    fn judge_posts(&mut self) {
         if self.rows <= ROWS_JUDGED && 2 * self.rows_like_lists > self.rows {
             self.advise(
                 r"--post-pattern '[^\s,;|]+'",
@@ -150,10 +160,11 @@ impl<'a> Sink<'a> {
         &mut self,
         reader: &FileReader<'_>,
         number: u64,
-        cells: Result<Cells<'_>, String>,
+        cells: Result<RawCells<'_>, String>,
     ) -> Result<()> {
         self.source.number = number;
         self.notes.rows += 1;
+        self.has_user_key |= !matches!(cells, Err(_) | Ok([Some(Cell::Absent(_)), ..]));
         let source = self.source;
         if let (Ok([_, Some(Cell::Text(post)), ..]), None) = (&cells, &reader.logs.post_pattern)
             && post.starts_with('{')
@@ -165,7 +176,7 @@ impl<'a> Sink<'a> {
             );
         }
         // A bad row gives none of its events, so all are gathered first.
-        let (cells, mut first, mut more) = (cells.map(|cells| reader.with_lists(cells)), None, Vec::new());
+        let (cells, mut first, mut more) = (cells.map(|cells| reader.prepared(cells)), None, Vec::new());
         let spread = cells.as_ref().map_err(String::clone).and_then(|cells| {
             reader.spread(cells, &mut |found| more.extend(first.replace(found))).map(|()| cells)
         });

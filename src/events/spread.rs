@@ -1,6 +1,6 @@
 //! From a row's cells to its events: the one path that every container's rows take.
 
-use super::cells::{self, Cell, Cells};
+use super::cells::{self, Cell, Cells, RawCells};
 use super::{FileReader, ids};
 use crate::history::Time;
 
@@ -32,8 +32,9 @@ fn list<'a, 'c>(cell: Option<&'a Cell<'c>>) -> Option<&'a [Cell<'c>]> {
 }
 
 impl FileReader<'_> {
-    /// Opens the lists that are written as text.
-    pub(super) fn with_lists<'c>(&self, [user, post, time, kind]: Cells<'c>) -> Cells<'c> {
+    /// Puts the guest in an empty user's place, and opens the lists that are written as text.
+    pub(super) fn prepared<'c>(&self, [user, post, time, kind, guest]: RawCells<'c>) -> Cells<'c> {
+        let user = guest.filter(|_| user.as_ref().is_some_and(Cell::is_empty)).or(user);
         let post = post.map(|post| match &self.logs.post_pattern {
             Some(pattern) => post.map_texts(&|text| Some(cells::matches(pattern, text))),
             None => post.map_texts(&cells::written_list),
@@ -47,6 +48,13 @@ impl FileReader<'_> {
             time.map(|time| if has_own_brackets { time } else { time.map_texts(&cells::written_list) }),
             kind,
         ]
+    }
+
+    fn advice_on_guests(&self) -> &'static str {
+        match self.logs.guest_column {
+            None => ". If that is a guest, name the column of its id with --guest-column",
+            Some(_) => "",
+        }
     }
 
     /// Stops at the first thing that makes it a bad row.
@@ -78,6 +86,9 @@ impl FileReader<'_> {
         }
 
         let lengths = cells.map(|cell| list(cell).map(<[_]>::len));
+        if let [Some(0), None, ..] = lengths {
+            return Err(format!("its list of users is empty{}", self.advice_on_guests()));
+        }
         if let Some(len) = [1, 0, 3].into_iter().find_map(|role| lengths[role]).or(lengths[2].map(|_| 1)) {
             let roles = ["users", "posts", "times", "kinds of event"].into_iter().zip(lengths);
             if let Some((what, Some(other))) =
@@ -96,10 +107,7 @@ impl FileReader<'_> {
             _ => ids::id(text(cell, what)?, what, self.logs.max_id_bytes),
         };
         let is_guest = || text(user, "user").is_ok_and(|text| ids::is_missing(text.trim()));
-        let advised = |problem: String| match self.logs.guest_column.is_none() && is_guest() {
-            true => format!("{problem}. If that is a guest, name the column of its id with --guest-column"),
-            false => problem,
-        };
+        let advised = |problem: String| if is_guest() { problem + self.advice_on_guests() } else { problem };
         let (user, post) = (id(user, "user").map_err(advised)?, id(post, "post")?);
         let time = time.map(|cell| match *cell {
             Cell::Time(time, is_local) => self.times.typed(time, is_local),

@@ -3,7 +3,7 @@
 use anyhow::{Result, anyhow, bail};
 use csv::ByteRecord;
 
-use super::cells::{Cell, Cells};
+use super::cells::{Cell, RawCells};
 use super::columns::{POST, Place, Places, Role, TIME, USER};
 use super::lines::Lines;
 use super::rows::{Rows, width};
@@ -31,7 +31,7 @@ impl Layout {
         self.header.as_ref().map_or(&[], |(_, names)| names)
     }
 
-    pub fn cells<'a>(&self, row: &'a ByteRecord) -> Result<Cells<'a>, String> {
+    pub fn cells<'a>(&self, row: &'a ByteRecord) -> Result<RawCells<'a>, String> {
         // Cells that have shifted could otherwise pass for ids.
         if width(row) > self.width {
             return Err(format!(
@@ -93,16 +93,20 @@ impl FileReader<'_> {
         for delimiter in delimiters {
             let (mut reader, mut row, mut rows) =
                 (Rows::new(Lines::over(sample), delimiter, self.logs.escape), ByteRecord::new(), Vec::new());
-            // The sample may end inside a quote.
-            while let Ok(Some(_)) = reader.next(&mut row) {
-                rows.push(row.clone());
-            }
-            match self.layout(&rows) {
-                Ok(layout) => {
+            // The sample may end inside a quote, so only a fault in its first row counts.
+            let fault = loop {
+                match reader.next(&mut row) {
+                    Ok(Some(_)) => rows.push(row.clone()),
+                    end => break end.err().filter(|_| rows.is_empty()),
+                }
+            };
+            match (fault, self.layout(&rows)) {
+                (Some(fault), _) => misfits.push((usize::MAX, fault.to_string())),
+                (None, Ok(layout)) => {
                     let events = rows.iter().filter(|row| self.is_event(&layout, row)).count();
                     fits.push((events, delimiter, layout));
                 }
-                Err(problem) => misfits.push((rows.iter().map(ByteRecord::len).sum::<usize>(), problem)),
+                (None, Err(problem)) => misfits.push((rows.iter().map(ByteRecord::len).sum(), problem)),
             }
         }
         fits.sort_by_key(|(events, ..)| std::cmp::Reverse(*events));
@@ -138,7 +142,7 @@ impl FileReader<'_> {
     fn is_event(&self, layout: &Layout, row: &ByteRecord) -> bool {
         let mut has_event = false;
         let mut note = |found: Found<'_>| has_event |= matches!(found, Found::Event { .. });
-        layout.cells(row).is_ok_and(|cells| self.spread(&self.with_lists(cells), &mut note).is_ok())
+        layout.cells(row).is_ok_and(|cells| self.spread(&self.prepared(cells), &mut note).is_ok())
             && has_event
     }
 
@@ -151,9 +155,7 @@ impl FileReader<'_> {
             let likeliest =
                 all_names.iter().rev().max_by_key(|names| (names.iter().filter(usual).count(), names.len()));
             let problem = likeliest.and_then(|names| wanted.find(names).err());
-            return Err(problem.unwrap_or_else(|| {
-                r"its first row opens a quote that is not closed; Spark's CSV needs --escape '\'".to_owned()
-            }));
+            return Err(problem.unwrap_or_else(|| "its first rows have nothing in their cells".to_owned()));
         };
         let headless = Layout {
             places: places.clone(),

@@ -26,7 +26,7 @@ pub struct SourceArgs {
     #[arg(long, conflicts_with_all = ["time_column", "time_format"])]
     seen_now: bool,
 
-    /// Move all times so that the newest is now, for a log that is older than the window
+    /// Move all times so that the newest is now, for a log that is older than the window. In an import this can bring back erased users
     #[arg(long, conflicts_with = "seen_now")]
     shift_to_now: bool,
 

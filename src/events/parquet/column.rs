@@ -14,6 +14,9 @@ use crate::history::Time;
 
 const ROWS_AT_ONCE: usize = 256;
 
+/// As many as an `i128` holds.
+const DECIMAL_DIGITS: i32 = 38;
+
 /// A column's dotted name without the wrappers of its lists, and for each of those lists,
 /// the definition level from which it has an element.
 pub fn describe(schema: &SchemaDescriptor, index: usize) -> (String, Vec<i16>) {
@@ -53,7 +56,7 @@ fn integer(column: &ColumnDescriptor, number: i128) -> Cell<'static> {
         (_, ConvertedType::DATE) => time(number * 86_400_000_000, true),
         (_, ConvertedType::UINT_32) => Cell::Text((number as u32).to_string().into()),
         (_, ConvertedType::UINT_64) => Cell::Text((number as u64).to_string().into()),
-        (_, ConvertedType::DECIMAL) if (1..=38).contains(&column.type_scale()) => {
+        (_, ConvertedType::DECIMAL) if (1..=DECIMAL_DIGITS).contains(&column.type_scale()) => {
             let scale = column.type_scale() as usize;
             let digits = format!("{:01$}", number.unsigned_abs(), scale + 1);
             let ((whole, fraction), sign) =
@@ -75,7 +78,6 @@ fn float(number: f64) -> Cell<'static> {
 }
 
 fn bytes(column: &ColumnDescriptor, bytes: &[u8]) -> Cell<'static> {
-    let big_endian = |first: i128| bytes.iter().fold(first, |number, &byte| number << 8 | i128::from(byte));
     let text = str::from_utf8(bytes).ok();
     // Older writers leave both strings and UUIDs without a type.
     let has_no_type = column.logical_type_ref().is_none() && column.converted_type() == ConvertedType::NONE;
@@ -83,10 +85,17 @@ fn bytes(column: &ColumnDescriptor, bytes: &[u8]) -> Cell<'static> {
         || has_no_type && bytes.len() == 16 && text.is_none_or(|text| text.contains(char::is_control));
     match (bytes.first(), text) {
         (Some(&first), _) if column.converted_type() == ConvertedType::DECIMAL => {
-            integer(column, big_endian(-i128::from(first >> 7)))
+            let add = |number: i128, &byte: &u8| Some(number.checked_mul(256)? | i128::from(byte));
+            match bytes.iter().try_fold(-i128::from(first >> 7), add) {
+                Some(number) if column.type_scale() <= DECIMAL_DIGITS => integer(column, number),
+                _ => Cell::Lacking(format!(
+                    "a decimal has over {DECIMAL_DIGITS} digits, with its scale: export the column as text"
+                )),
+            }
         }
         _ if is_uuid => {
-            let hex = format!("{:032x}", big_endian(0));
+            let hex =
+                format!("{:032x}", bytes.iter().fold(0, |number, &byte| number << 8 | u128::from(byte)));
             Cell::Text(
                 [0..8, 8..12, 12..16, 16..20, 20..32].map(|part: Range<usize>| &hex[part]).join("-").into(),
             )

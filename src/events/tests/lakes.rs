@@ -67,6 +67,26 @@ fn a_table_that_would_be_misread_is_refused_by_name_with_a_way_out() {
 }
 
 #[test]
+fn a_tables_files_need_no_extension_and_must_all_be_there() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name: &str| folder.path().join(name);
+    std::fs::create_dir(path("_delta_log")).unwrap();
+    let commit = format!("{PROTOCOL}\n{{\"add\":{{\"path\":\"live\"}}}}");
+    for (name, content) in
+        [("_delta_log/00000000000000000000.json", &*commit), ("live", ROW), ("removed", ROW)]
+    {
+        std::fs::write(path(name), content).unwrap();
+    }
+    assert_eq!(read_path(&path("live"), &[path("removed").to_str().unwrap()]).unwrap(), ["ann|p1|0"]);
+
+    std::fs::remove_file(path("live")).unwrap();
+    for given in [folder.path().to_owned(), path("typo.csv")] {
+        let error = format!("{:#}", files(&[given]).err().unwrap());
+        assert!(error.contains("cannot read") && error.contains("No such file"), "{error}");
+    }
+}
+
+#[test]
 fn folders_give_columns_to_every_kind_of_file() {
     let files = [
         ("event=a%2Fb/date=2026-03-01/part-0.csv", "user_id,post_id\nann,p1\n"),
@@ -96,6 +116,7 @@ fn quotes_behind_a_backslash_are_read_with_the_flag_and_never_misread_without() 
             Err(error) => assert!(error.contains("--escape"), "{error}"),
         }
     }
+    refusal(r#"ann,"[\"p1\"]",1772366400"#, &BY_NUMBER, &["line 1", "--escape"]);
 }
 
 #[test]
@@ -109,4 +130,26 @@ fn a_key_is_picked_from_a_list_and_a_guest_from_a_second_column() {
     let events = read(&file, &["--post-column=params.item_id", "--guest-column=device"]).unwrap();
     assert_eq!(events, ["ann|7|0", "d1|7|0", "d1|7|0"]);
     refusal(&file, &["--post-column=params.item_id"], &["--guest-column"]);
+}
+
+#[test]
+fn an_empty_list_is_no_user_and_a_key_that_no_row_has_is_warned_of() {
+    let row = |keys: &str| format!(r#"{{"keys":[{keys}],"device":"d1","post":"p1","ts":{NOON}}}"#);
+    let file = [row(""), row(r#"{"key":"uid","value":"ann"}"#)].join("\n");
+    let by = |user: &str| read(&file, &["--user-column", user, "--guest-column=device"]).unwrap();
+    assert_eq!(by("keys.uid"), ["d1|p1|0", "ann|p1|0"]);
+    refusal(&file, &["--user-column=keys.uid"], &["line 1", "empty", "--guest-column"]);
+
+    let file = format!(r#"{{"user_id":"ann","device":"d1","post":"p1","ts":{NOON}}}"#);
+    let misspelt = read(file, &["--user-column=usr_id", "--guest-column=device"]).unwrap();
+    assert_eq!(misspelt, ["d1|p1|0", "--user-column"]);
+}
+
+#[test]
+fn a_broken_object_does_not_take_its_followers_with_it_as_one_skipped_row() {
+    let good = format!(r#"{{"user":"ann","post":"p1","ts":{NOON}}}"#);
+    for followers in [1, 30_000] {
+        let file = format!(r#"{good}{{"user":}}{}"#, good.repeat(followers));
+        refusal(file, &["--skip-bad-rows"], &["line 2", "valid JSON"]);
+    }
 }

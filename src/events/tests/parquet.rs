@@ -1,9 +1,41 @@
 //! Files that pyarrow wrote. `tests/fixtures/README.md` says what they hold.
 
+use ::parquet::data_type::{ByteArray, ByteArrayType};
+use ::parquet::file::properties::{EnabledStatistics, WriterProperties};
+use ::parquet::file::writer::SerializedFileWriter;
+
 use super::*;
 
 fn file(name: &str) -> Vec<u8> {
     std::fs::read(format!("{}/tests/fixtures/parquet/{name}.parquet", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+/// A file of `rows` equal rows, whose `columns` are all binary. Each column is one page.
+fn written(columns: &str, cells: &[&[u8]], rows: usize) -> Vec<u8> {
+    let schema =
+        ::parquet::schema::parser::parse_message_type(&format!("message log {{ {columns} }}")).unwrap();
+    let properties = WriterProperties::builder()
+        .set_compression(::parquet::basic::Compression::ZSTD(Default::default()))
+        .set_data_page_size_limit(usize::MAX)
+        .set_dictionary_enabled(false)
+        .set_statistics_enabled(EnabledStatistics::None);
+    let mut writer = SerializedFileWriter::new(Vec::new(), schema.into(), properties.build().into()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    for cell in cells {
+        let mut column = group.next_column().unwrap().unwrap();
+        let values = vec![ByteArray::from(cell.to_vec()); rows];
+        column.typed::<ByteArrayType>().write_batch(&values, None, None).unwrap();
+        column.close().unwrap();
+    }
+    let bytes: usize = cells.iter().map(|cell| cell.len() * rows).sum();
+    assert!(group.close().unwrap().total_byte_size() > bytes as i64);
+    writer.into_inner().unwrap()
+}
+
+/// One row, whose post is of the type `kind`.
+fn with_post(kind: &str, post: &[u8]) -> Vec<u8> {
+    let columns = format!("required binary user; required binary post ({kind}); required binary time;");
+    written(&columns, &[b"ann", post, b"1772366400"], 1)
 }
 
 #[test]
@@ -57,35 +89,27 @@ fn a_page_that_claims_a_gigabyte_is_refused_before_it_is_read() {
 
 #[test]
 fn a_page_as_large_as_the_footer_says_is_read() {
-    use ::parquet::data_type::{ByteArray, ByteArrayType};
-    use ::parquet::file::properties::{EnabledStatistics, WriterProperties};
+    // The page of times has 140 MiB.
+    let time = [&b"1772366400"[..], &vec![b' '; 1 << 16]].concat();
+    let columns = "required binary user; required binary post; required binary time;";
+    assert_eq!(read(written(columns, &[b"ann", b"p1", &time], 2_240), &[]).unwrap(), ["ann|p1|0"; 2_240]);
+}
 
-    let schema = "message log { required binary user_id (STRING); required binary time (STRING); }";
-    let schema = ::parquet::schema::parser::parse_message_type(schema).unwrap();
-    let properties = WriterProperties::builder()
-        .set_compression(::parquet::basic::Compression::ZSTD(Default::default()))
-        .set_data_page_size_limit(usize::MAX)
-        .set_dictionary_enabled(false)
-        .set_statistics_enabled(EnabledStatistics::None);
-    let mut writer = ::parquet::file::writer::SerializedFileWriter::new(
-        Vec::new(),
-        schema.into(),
-        properties.build().into(),
-    )
-    .unwrap();
-    let mut group = writer.next_row_group().unwrap();
-    // The second column is one page of 140 MiB.
-    for cell in [b"ann".to_vec(), [&b"1772366400"[..], &vec![b' '; 1 << 16]].concat()] {
-        let mut column = group.next_column().unwrap().unwrap();
-        column.typed::<ByteArrayType>().write_batch(&vec![ByteArray::from(cell); 2_240], None, None).unwrap();
-        column.close().unwrap();
+#[test]
+fn a_wide_decimal_is_read_exactly_or_refused() {
+    let widened = |number: i128| [[(number >> 127) as u8; 16], number.to_be_bytes()].concat();
+    assert_eq!(read(with_post("DECIMAL(76,2)", &widened(-1_100)), &[]).unwrap(), ["ann|-11|0"]);
+    for (kind, number) in [("DECIMAL(76,38)", vec![3; 17]), ("DECIMAL(76,40)", widened(11))] {
+        refusal(with_post(kind, &number), &[], &["row 1", "over 38 digits", "as text"]);
     }
-    assert!(group.close().unwrap().total_byte_size() > 140 << 20);
-    let scratch = tempfile::tempdir().unwrap();
-    let path = scratch.path().join("post_id=p1");
-    std::fs::create_dir(&path).unwrap();
-    std::fs::write(path.join("large.parquet"), writer.into_inner().unwrap()).unwrap();
-    assert_eq!(read_path(&path, &[]).unwrap(), ["ann|p1|0"; 2_240]);
+}
+
+#[test]
+fn the_word_null_is_an_id_only_where_the_whole_cell_is() {
+    let file = with_post("STRING", b"null");
+    assert_eq!(read(&file, &[]).unwrap(), ["ann|null|0"]);
+    refusal(&file, &["--post-column=post.id"], &["row 1", "has no \"id\""]);
+    assert_eq!(read(&file, &[r"--post-pattern=\d+"]), Ok(Vec::new()));
 }
 
 #[test]
