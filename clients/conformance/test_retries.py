@@ -129,3 +129,20 @@ def test_a_rolling_restart_fails_no_call_and_repeats_nothing(driver: Driver, how
             restarts.result()
             for user in users:
                 assert first.counts(user, long_posts(1)) == [1]
+
+
+def test_a_replica_that_falls_silent_stops_getting_calls(driver: Driver) -> None:
+    def both_get_calls() -> bool:
+        take = {"user_id": new_user(), "post_ids": ["p1"], "limit": 1}
+        driver.call("Take", filter=take, hold_namespace="served")
+        return first.pages_served() > 0 and second.pages_served() > 0
+
+    def every_call_is_answered() -> bool:
+        ask = {"method": "Filter", "request": FILTER, "fail_open": True, "timeout_ms": 1000}
+        return not any(driver.ask("call", **ask)["degraded"] for _ in range(20))
+
+    with Server() as first, Server() as second:
+        driver.connect(first.address, second.address)
+        wait_until("both replicas get calls", both_get_calls)
+        first.freeze()
+        wait_until("every call is answered", every_call_is_answered)

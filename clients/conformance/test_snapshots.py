@@ -101,7 +101,15 @@ def test_every_cut_of_a_saved_snapshot_is_refused(driver: Driver, mock: Mock) ->
             driver.ask("load_snapshot", hex=saved[:length].hex())
 
 
-@pytest.mark.parametrize("reply", [{}, {"snapshot": {**SMALL, "scheme": 2}}], ids=["none", "later-scheme"])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {},
+        {"snapshot": {**SMALL, "scheme": 2}},
+        {"snapshot": {**SMALL, "namespaces": [{"threshold": 1, "parts": [{"keys": bytes(8), "seed": 1 << 16}]}]}},
+    ],
+    ids=["none", "later-scheme", "large-seed"],
+)
 def test_a_reply_that_cannot_be_read_is_an_error(driver: Driver, mock: Mock, reply: Json) -> None:
     mock.answer = lambda request: reply
     with pytest.raises(Failed):

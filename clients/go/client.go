@@ -14,12 +14,15 @@ import (
 	"google.golang.org/grpc/credentials"
 	"google.golang.org/grpc/credentials/insecure"
 	_ "google.golang.org/grpc/health" // Without it, healthCheckConfig is ignored.
+	"google.golang.org/grpc/keepalive"
 	"google.golang.org/grpc/resolver"
 	"google.golang.org/grpc/resolver/manual"
 )
 
 const (
 	defaultTimeout = time.Second
+	// A silent connection gets a ping after this long, and is given up after as long again.
+	keepAlive = 10 * time.Second
 	// gRPC retries only a request that fits this buffer, and the server takes up to 4 MiB.
 	retryBufferBytes = 5 << 20
 	maxReplyBytes    = 64 << 20
@@ -116,6 +119,7 @@ func NewClient(addresses string, options ...Option) (*Client, error) {
 		// Otherwise the first call waits for a lookup of TXT records, which could replace the config.
 		grpc.WithDisableServiceConfig(),
 		grpc.WithConnectParams(reconnecting),
+		grpc.WithKeepaliveParams(keepalive.ClientParameters{Time: keepAlive, Timeout: keepAlive}),
 		grpc.WithDefaultCallOptions(grpc.MaxRetryRPCBufferSize(retryBufferBytes), grpc.MaxCallRecvMsgSize(maxReplyBytes)),
 	}
 	if settings.token != nil {

@@ -78,13 +78,13 @@ func TestTheTokenFunctionIsAskedAtEachCall(t *testing.T) {
 	var token atomic.Value
 	address := startServer(t, "UNSEEN_TOKEN=new")
 	client := connect(t, address, WithTokenFunc(func(context.Context) (string, error) { return token.Load().(string), nil }))
-	for _, bad := range []string{"old", "", "new\n"} {
+	for _, bad := range []string{"old", "", "ne\nw"} {
 		token.Store(bad)
 		if _, err := client.ListNamespaces(t.Context()); status.Code(err) != codes.Unauthenticated {
 			t.Errorf("%q gave %v", bad, err)
 		}
 	}
-	token.Store("new")
+	token.Store("new\n")
 	must(client.ListNamespaces(t.Context()))(t)
 }
 

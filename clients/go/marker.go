@@ -17,7 +17,7 @@ const (
 )
 
 // Marker queues marks and sends them in batches in the background. It sends a batch again under the
-// same request id until that is answered, so an outage loses nothing and counts nothing twice.
+// same request id until that is answered, so an outage loses nothing.
 //
 // It is safe for concurrent use. The queue is in memory, so call [Marker.Close] before the process ends.
 type Marker struct {

@@ -35,10 +35,21 @@ type backlog struct {
 	current *batch
 	// Oldest first. New batches go on between them, so that one dead shard stalls nobody else.
 	remainders []*batch
-	// When current, or else the first remainder, may go again.
-	retryAt time.Time
+	// When current may go again, and when the first remainder may.
+	currentRetry, remainderRetry retry
+	lastErr                      error
+}
+
+// retry is when something that has failed may go again. The zero value says at once.
+type retry struct {
+	at      time.Time
 	backoff time.Duration
-	lastErr error
+}
+
+func (r *retry) backOff(now time.Time) {
+	r.backoff = min(max(2*r.backoff, minBackoff), maxBackoff)
+	// The jitter keeps the markers of many processes from coming back together.
+	r.at = now.Add(r.backoff - rand.N(r.backoff/4))
 }
 
 type entry struct {
@@ -85,17 +96,16 @@ func (l *backlog) hurry() uint64 {
 
 // next returns the batch to send now. If there is none it returns when to ask again, or zero if nothing waits.
 func (l *backlog) next(now time.Time) (*batch, time.Time) {
-	mayRetry := !now.Before(l.retryAt)
-	if l.current == nil && len(l.remainders) > 0 && mayRetry {
+	if l.current == nil && len(l.remainders) > 0 && !now.Before(l.remainderRetry.at) {
 		l.current = l.remainders[0]
 		l.remainders[0] = nil
 		l.remainders = l.remainders[1:]
 	}
 	if l.current != nil {
-		if mayRetry {
-			return l.current, time.Time{}
+		if now.Before(l.currentRetry.at) {
+			return nil, l.currentRetry.at
 		}
-		return nil, l.retryAt
+		return l.current, time.Time{}
 	}
 
 	var due time.Time
@@ -106,8 +116,8 @@ func (l *backlog) next(now time.Time) (*batch, time.Time) {
 			return l.current, time.Time{}
 		}
 	}
-	if len(l.remainders) > 0 && (due.IsZero() || l.retryAt.Before(due)) {
-		due = l.retryAt
+	if len(l.remainders) > 0 && (due.IsZero() || l.remainderRetry.at.Before(due)) {
+		due = l.remainderRetry.at
 	}
 	return nil, due
 }
@@ -138,10 +148,10 @@ func (l *backlog) answer(response *BatchMarkSeenResponse, err error, now time.Ti
 	failures, err := failuresOf(response, err, len(sent.entries))
 	if err != nil {
 		l.lastErr = err
-		l.backOff(now)
+		l.currentRetry.backOff(now)
 		return nil
 	}
-	l.current = nil
+	l.current, l.currentRetry = nil, retry{}
 
 	unavailable := make(map[string]bool)
 	for _, failure := range failures {
@@ -157,7 +167,12 @@ func (l *backlog) answer(response *BatchMarkSeenResponse, err error, now time.Ti
 		}
 	}
 	if len(unavailable) == 0 {
-		l.succeed()
+		if sent.isRemainder {
+			l.remainderRetry = retry{}
+		}
+		if len(l.remainders) == 0 {
+			l.lastErr = nil
+		}
 		return sent.entries
 	}
 
@@ -172,7 +187,7 @@ func (l *backlog) answer(response *BatchMarkSeenResponse, err error, now time.Ti
 	}
 	// If each new batch put the retry off, steady marks would starve the remainders that already wait.
 	if sent.isRemainder || len(l.remainders) == 0 {
-		l.backOff(now)
+		l.remainderRetry.backOff(now)
 	}
 	l.remainders = append(l.remainders, remainder)
 	return answered
@@ -196,20 +211,6 @@ func failuresOf(response *BatchMarkSeenResponse, err error, entries int) ([]Fail
 		failures[i] = Failure{Index: i, Code: refusal.Code, Message: refusal.Message}
 	}
 	return failures, nil
-}
-
-func (l *backlog) backOff(now time.Time) {
-	l.backoff = min(max(2*l.backoff, minBackoff), maxBackoff)
-	// The jitter keeps the markers of many processes from coming back together.
-	l.retryAt = now.Add(l.backoff - rand.N(l.backoff/4))
-}
-
-func (l *backlog) succeed() {
-	l.backoff = 0
-	l.retryAt = time.Time{}
-	if len(l.remainders) == 0 {
-		l.lastErr = nil
-	}
 }
 
 // abandon empties the backlog, and returns its marks in the order of queueing.

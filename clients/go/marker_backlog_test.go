@@ -63,6 +63,17 @@ func TestTheBackoffGrowsToASecond(t *testing.T) {
 	}
 }
 
+func TestOthersSuccessesDoNotHurryAWaitingRemainder(t *testing.T) {
+	var l backlog
+	send(t, &l, start, "ann")
+	l.answer(unavailableAt(0), nil, start)
+	send(t, &l, start, "bob")
+	l.answer(&BatchMarkSeenResponse{}, nil, start)
+	if b, due := l.next(start); b != nil || !due.After(start) {
+		t.Fatalf("the remainder is due at %v", due)
+	}
+}
+
 func TestNewFailuresDoNotPutOffAWaitingRemainder(t *testing.T) {
 	var l backlog
 	first := send(t, &l, start, "ann", "bob", "ann")

@@ -19,6 +19,8 @@ func (source tokenSource) GetRequestMetadata(ctx context.Context, _ ...string) (
 		}
 		return nil, status.Errorf(codes.Unauthenticated, "cannot get the token: %v", err)
 	}
+	// A token that was read from a file usually ends in a newline.
+	token = strings.TrimSpace(token)
 	if token == "" || strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, status.Error(codes.Unauthenticated, "the token must be visible ASCII, with no space or line break")
 	}

@@ -66,6 +66,10 @@ class Process:
             self.stop(signal.SIGKILL)
             raise
 
+    def freeze(self) -> None:
+        """Leaves its connections open and silent, as when a machine dies."""
+        self._process.send_signal(signal.SIGSTOP)
+
     def stop(self, how: signal.Signals) -> None:
         self._process.send_signal(how)
         self._process.wait(PATIENCE)

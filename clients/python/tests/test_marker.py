@@ -178,6 +178,24 @@ def test_a_callback_that_raises_stops_no_later_mark(client: Client, server: Proc
     assert impressions(server, "ann", ["p2"]) == [1]
 
 
+def test_a_callback_cannot_flush_or_close_its_own_marker(client: Client, server: Process) -> None:
+    errors = []
+
+    def on_refused(_: Refusal) -> None:
+        for wait_for_itself in (marker.flush, marker.close):
+            try:
+                wait_for_itself()
+            except RuntimeError as error:
+                errors.append(str(error))
+
+    with client.marker(on_refused=on_refused) as marker:
+        marker.mark("ann", ["p1"], namespace="typo")
+        marker.flush(timeout=60)
+        marker.mark("ann", ["p2"], namespace="counted")
+    assert ["wait for itself" in error for error in errors] == [True, True]
+    assert impressions(server, "ann", ["p2"]) == [1]
+
+
 def test_a_refusal_is_logged_without_ids(client: Client, caplog: pytest.LogCaptureFixture) -> None:
     with client.marker() as marker:
         marker.mark("private-user", ["private-post"], namespace="typo")

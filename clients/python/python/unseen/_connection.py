@@ -50,6 +50,11 @@ _OPTIONS: list[tuple[str, Any]] = [
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 1_000),
     ("grpc.dns_min_time_between_resolutions_ms", 1_000),
+    # Otherwise a replica whose machine has died gets calls until TCP gives up.
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 10_000),
+    ("grpc.http2.ping_timeout_ms", 10_000),
+    ("grpc.http2.max_pings_without_data", 0),
     # Otherwise channels share their connections, and a forked child would write to its parent's.
     ("grpc.use_local_subchannel_pool", 1),
 ]

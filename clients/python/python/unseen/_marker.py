@@ -29,7 +29,7 @@ _DEFAULT_SECONDS = 10.0
 class Marker:
     """Queues marks, and sends them in batches from a thread. It comes from `Client.marker`.
 
-    A batch is sent again until it is answered, so an outage loses nothing and counts nothing twice.
+    A batch is sent again until it is answered, so an outage loses nothing.
     Threads can share a marker. In a forked child it starts empty, and the parent sends what it had queued.
 
     Close it, as `with` does. One that is still open when the interpreter exits is closed then, and any marks

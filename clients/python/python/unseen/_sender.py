@@ -104,6 +104,7 @@ class Sender:
 
     def start_flush(self) -> int:
         """Returns the number of the next mark. The flush is for those before it."""
+        self._refuse_own_thread()
         with self._changed:
             self._queue.hurry()
             self._changed.notify()
@@ -121,6 +122,7 @@ class Sender:
             raise MarksLeftError([entry.mark() for entry in left], last_error)
 
     def stop_accepting(self) -> None:
+        self._refuse_own_thread()
         with self._changed:
             self._accepting = False
             self._wake_watchers()
@@ -136,6 +138,10 @@ class Sender:
         running.discard(self)
         self._connection.close()
         return True
+
+    def _refuse_own_thread(self) -> None:
+        if threading.current_thread() is self._thread:
+            raise RuntimeError("on_refused cannot flush or close its marker, since it would wait for itself")
 
     def _wake_watchers(self) -> None:
         for wake in self._watchers:

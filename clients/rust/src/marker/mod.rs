@@ -25,9 +25,9 @@ const CLOSE_AFTER_DROP: Duration = Duration::from_secs(10);
 /// Queues marks, and sends them in batches in the background. It comes from
 /// [`Client::marker`](crate::Client::marker), and tasks share it by reference or in an `Arc`.
 ///
-/// A batch is sent again under its `request_id` until it is answered, so an outage loses nothing
-/// and counts nothing twice. The queue is in memory: [close](Self::close) the marker before the
-/// program ends. One that is only dropped goes on sending for 10 seconds, if the runtime lasts.
+/// A batch is sent again under its `request_id` until it is answered, so an outage loses nothing.
+/// The queue is in memory: [close](Self::close) the marker before the program ends. One that is
+/// only dropped goes on sending for 10 seconds, if the runtime lasts.
 pub struct Marker {
     shared: Arc<Shared>,
     worker: AbortHandle,

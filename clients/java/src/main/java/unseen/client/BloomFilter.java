@@ -6,7 +6,6 @@ import unseen.internal.SnapshotPart;
 final class BloomFilter implements KeySet {
   private static final int PAIRS = Lanes.COUNT / 2;
   private static final int BLOCK_BYTES = 64;
-  private static final int MAX_SEED = 65_535;
 
   final long salt;
   final int blocks;
@@ -16,9 +15,6 @@ final class BloomFilter implements KeySet {
   BloomFilter(SnapshotPart part) {
     if (part.getBlocks().size() % BLOCK_BYTES != 0) {
       throw new InvalidSnapshotException("a part's blocks are not whole blocks of 64 bytes");
-    }
-    if (Integer.toUnsignedLong(part.getSeed()) > MAX_SEED) {
-      throw new InvalidSnapshotException("a part's seed is above " + MAX_SEED);
     }
     salt = part.getSalt();
     pairs = KeySet.longs(part.getBlocks());

@@ -38,6 +38,9 @@ final class Connection {
             .perRpcBufferLimit(5L * MIB)
             .retryBufferSize(256L * MIB)
             .maxInboundMessageSize(64 * MIB)
+            // Otherwise a replica whose machine has died gets calls until TCP gives up.
+            .keepAliveTime(10, TimeUnit.SECONDS)
+            .keepAliveTimeout(10, TimeUnit.SECONDS)
             .build();
     reconnectEverySecond();
   }

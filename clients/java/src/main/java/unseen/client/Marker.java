@@ -11,7 +11,7 @@ import java.util.function.Consumer;
 
 /**
  * Queues marks, and sends them in batches from a thread of its own. A batch is sent again under the
- * same request id until it is answered, so an outage loses nothing and counts nothing twice.
+ * same request id until it is answered, so an outage loses nothing.
  *
  * <p>It is safe to share between threads. Close it before its client, and before the JVM exits: the
  * queue is in memory, and its thread is a daemon.
