@@ -106,7 +106,12 @@ def test_every_cut_of_a_saved_snapshot_is_refused(driver: Driver, mock: Mock) ->
     [
         {},
         {"snapshot": {**SMALL, "scheme": 2}},
-        {"snapshot": {**SMALL, "namespaces": [{"threshold": 1, "parts": [{"keys": bytes(8), "seed": 1 << 16}]}]}},
+        {
+            "snapshot": {
+                **SMALL,
+                "namespaces": [{"threshold": 1, "parts": [{"keys": bytes(8), "seed": 1 << 16}]}],
+            }
+        },
     ],
     ids=["none", "later-scheme", "large-seed"],
 )
