@@ -122,7 +122,7 @@ pub fn files(paths: &[PathBuf]) -> Result<Vec<LogFile>> {
         !files.is_empty(),
         "there are no files to read: the folders are empty, or their table has removed them"
     );
-    for LogFile { path, .. } in files.iter().filter(|file| file.path != STANDARD_INPUT) {
+    for LogFile { path, .. } in files.iter().filter(|file| file.path.as_os_str() != STANDARD_INPUT) {
         path.metadata().with_context(|| format!("cannot read {path:?}"))?;
     }
     Ok(files)
