@@ -178,7 +178,7 @@ def test_a_callback_that_raises_stops_no_later_mark(client: Client, server: Proc
     assert impressions(server, "ann", ["p2"]) == [1]
 
 
-def test_a_callback_cannot_flush_or_close_its_own_marker(client: Client, server: Process) -> None:
+def test_a_callback_cannot_flush_or_close_its_own_marker(server: Process) -> None:
     errors = []
 
     def on_refused(_: Refusal) -> None:
@@ -188,10 +188,31 @@ def test_a_callback_cannot_flush_or_close_its_own_marker(client: Client, server:
             except RuntimeError as error:
                 errors.append(str(error))
 
-    with client.marker(on_refused=on_refused) as marker:
+    with Client(server.address) as client, client.marker(on_refused=on_refused) as marker:
         marker.mark("ann", ["p1"], namespace="typo")
         marker.flush(timeout=60)
         marker.mark("ann", ["p2"], namespace="counted")
+    assert ["wait for itself" in error for error in errors] == [True, True]
+    assert impressions(server, "ann", ["p2"]) == [1]
+
+
+def test_a_callback_cannot_run_a_flush_or_close_of_its_own_async_marker(server: Process) -> None:
+    errors = []
+
+    async def run() -> None:
+        def on_refused(_: Refusal) -> None:
+            for wait_for_itself in (marker.flush, marker.close):
+                try:
+                    asyncio.run(wait_for_itself())
+                except RuntimeError as error:
+                    errors.append(str(error))
+
+        async with AsyncClient(server.address) as client, client.marker(on_refused=on_refused) as marker:
+            await marker.mark("ann", ["p1"], namespace="typo")
+            await marker.flush(timeout=60)
+            await marker.mark("ann", ["p2"], namespace="counted")
+
+    asyncio.run(run())
     assert ["wait for itself" in error for error in errors] == [True, True]
     assert impressions(server, "ann", ["p2"]) == [1]
 

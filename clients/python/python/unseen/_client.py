@@ -182,7 +182,10 @@ class AsyncClient:
         when_full: Literal["fail", "wait"] = "fail",
         on_refused: Callable[[Refusal], object] | None = None,
     ) -> AsyncMarker:
-        """As `Client.marker`. `on_refused` is a plain function, and runs on the marker's thread."""
+        """As `Client.marker`. `on_refused` is a plain function, and runs on the marker's thread.
+
+        It may hand a flush or close to the loop, but must not wait for it: nothing is sent until it returns.
+        """
         return AsyncMarker(Sender(self._settings, capacity, when_full, on_refused))
 
     async def close(self) -> None:
