@@ -30,7 +30,7 @@ use std::sync::Arc;
 pub use build::{CostlyPost, Plan};
 pub use probe::{FILTERS_A_PROBE, Prober};
 
-const LANES: usize = 16;
+pub const LANES: usize = 16;
 
 /// The size of one block, which is the smallest filter there is.
 pub const BLOCK_BYTES: usize = LANES * 4;
@@ -84,8 +84,7 @@ struct Block([u32; LANES]);
 
 impl Block {
     fn mask(post: PostHash, salt: Salt) -> Self {
-        let words = halves(salted(post, salt));
-        Self(std::array::from_fn(|lane| 1 << (words[lane / 8].wrapping_mul(LANE_MULTIPLIERS[lane]) >> 27)))
+        Self(lane_bits(post, salt).map(|bit| 1 << bit))
     }
 
     fn covers(&self, mask: &Self) -> bool {
@@ -117,6 +116,13 @@ fn salted(post: PostHash, salt: Salt) -> u64 {
 #[inline(always)]
 fn halves(mixed: u64) -> [u32; 2] {
     [mixed as u32, (mixed >> 32) as u32]
+}
+
+/// The number of the post's bit in each lane.
+#[inline(always)]
+pub fn lane_bits(post: PostHash, salt: Salt) -> [u32; LANES] {
+    let words = halves(salted(post, salt));
+    std::array::from_fn(|lane| words[lane / 8].wrapping_mul(LANE_MULTIPLIERS[lane]) >> 27)
 }
 
 fn seed_multiplier(seed: u16) -> u64 {

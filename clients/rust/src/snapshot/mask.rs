@@ -1,11 +1,12 @@
-//! Probing many posts at once. Nearly all are in no part, which vector instructions and
-//! a sieve show quickly. Only the rest go through the whole rule.
+//! Probing many posts at once. Nearly all are in no part, which a screen, vector instructions
+//! and a sieve show quickly. Only the rest go through the whole rule.
 
 use std::cmp::Reverse;
 
 use fearless_simd::{Level, dispatch};
 
 use super::namespace::{Keys, Part, SnapshotNamespace};
+use super::screen::Screen;
 use crate::bloom::{BloomFilter, FILTERS_A_PROBE, PostHash, Prober};
 
 /// Long enough to repay fetching the filters, and short enough to stay in the second-level cache.
@@ -84,6 +85,7 @@ impl Masker {
     #[inline(always)]
     fn mask_in_rounds(&self, namespaces: &[SnapshotNamespace], posts: &[PostHash]) -> Vec<bool> {
         let filters: Vec<_> = self.filters.iter().collect();
+        let mut screen = Screen::new(&self.filters, posts.len());
         let mut mask = vec![false; posts.len()];
         let mut hits = vec![0; posts.len().min(POSTS_A_ROUND)];
         let mut in_doubt = vec![false; hits.len()];
@@ -91,9 +93,17 @@ impl Masker {
             for (&post, in_doubt) in posts.iter().zip(&mut in_doubt) {
                 *in_doubt = self.sieve.may_have(post);
             }
+            let passing = screen.as_ref().map(|screen| screen.passing(posts));
+            // With a high rate, or a catalogue that is mostly seen, it costs more than it saves.
+            if passing.as_ref().is_some_and(|rows| rows.len() > posts.len() / 4) {
+                screen = None;
+            }
             for (filters, decisive) in filters.chunks(FILTERS_A_PROBE).zip(&self.decisive) {
                 hits.fill(0);
-                Prober::best().probe(filters, posts, &mut hits);
+                match &passing {
+                    Some(rows) => probe_rows(filters, posts, rows, &mut hits),
+                    None => Prober::best().probe(filters, posts, &mut hits),
+                }
                 for ((hit, hidden), in_doubt) in hits.iter().zip(&mut *mask).zip(&mut in_doubt) {
                     *hidden |= hit & decisive != 0;
                     *in_doubt |= hit & !decisive != 0;
@@ -109,5 +119,14 @@ impl Masker {
             }
         }
         mask
+    }
+}
+
+fn probe_rows(filters: &[&BloomFilter], posts: &[PostHash], rows: &[usize], hits: &mut [u32]) {
+    let posts: Vec<_> = rows.iter().map(|&row| posts[row]).collect();
+    let mut found = vec![0; rows.len()];
+    Prober::best().probe(filters, &posts, &mut found);
+    for (&row, found) in rows.iter().zip(found) {
+        hits[row] = found;
     }
 }

@@ -3,6 +3,9 @@
 mod mask;
 mod namespace;
 mod read;
+mod screen;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::time::SystemTime;
