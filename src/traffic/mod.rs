@@ -1,6 +1,7 @@
 //! Who and what has kept this process busy in the last hour. It takes a fixed
 //! amount of memory, and nothing of it is stored.
 
+mod running;
 mod tally;
 #[cfg(test)]
 mod tests;
@@ -11,6 +12,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use running::Running;
 pub use tally::{Incompatible, MAX_TOP, Tally};
 
 /// With the running minute, the short period is 4 to 5 minutes and the long one 55 to 60.
@@ -49,10 +51,23 @@ struct Past {
     blocks: VecDeque<Period>,
 }
 
+/// One stripe's part of the running minute.
+#[derive(Default)]
+struct Minute {
+    users: Running,
+    posts: Running,
+}
+
+impl Minute {
+    fn so_far(&mut self) -> Period {
+        Period { seconds: 0, users: self.users.tally().clone(), posts: self.posts.tally().clone() }
+    }
+}
+
 /// On cache lines of its own, so that threads do not slow each other.
 #[derive(Default)]
 #[repr(align(128))]
-struct Stripe(Mutex<Period>);
+struct Stripe(Mutex<Minute>);
 
 pub struct Traffic {
     /// The running minute. Each thread keeps to one stripe.
@@ -90,7 +105,7 @@ impl Traffic {
     /// Takes the ids of erased users out of the top lists. Their calls stay in the totals.
     pub fn forget(&self, is_erased: impl Fn(&str) -> bool) {
         let mut past = self.past.lock();
-        self.stripes.iter().for_each(|stripe| stripe.0.lock().users.forget(&is_erased));
+        self.stripes.iter().for_each(|stripe| stripe.0.lock().users.tally().forget(&is_erased));
         let Past { minutes, filling, blocks, .. } = &mut *past;
         minutes.iter_mut().chain(blocks).chain([filling]).for_each(|period| period.users.forget(&is_erased));
     }
@@ -109,9 +124,9 @@ impl Traffic {
         let mut past = self.past.lock();
         let mut minute = Period { seconds: 60, ..Period::default() };
         for stripe in &self.stripes {
-            let fresh = Period::default();
-            let ended = std::mem::replace(&mut *stripe.0.lock(), fresh);
-            minute.extend(&ended);
+            let fresh = Minute::default();
+            let mut ended = std::mem::replace(&mut *stripe.0.lock(), fresh);
+            minute.extend(&ended.so_far());
         }
         past.until = Instant::now();
         past.filling.extend(&minute);
@@ -129,7 +144,7 @@ impl Traffic {
         let past = self.past.lock();
         let mut recent = Period { seconds: past.until.elapsed().as_secs() as u32, ..Period::default() };
         for stripe in &self.stripes {
-            let running = stripe.0.lock().clone();
+            let running = stripe.0.lock().so_far();
             recent.extend(&running);
         }
         let mut hour = recent.clone();
@@ -141,8 +156,11 @@ impl Traffic {
     /// Of the last hour.
     pub fn distinct_users(&self) -> u64 {
         let past = self.past.lock();
-        let running: Vec<_> =
-            self.stripes.iter().map(|stripe| stripe.0.lock().users.distinct_sketch().clone()).collect();
+        let running: Vec<_> = self
+            .stripes
+            .iter()
+            .map(|stripe| stripe.0.lock().users.tally().distinct_sketch().clone())
+            .collect();
         let earlier = past.blocks.iter().chain([&past.filling]).map(|block| block.users.distinct_sketch());
         tally::union(earlier.chain(&running)).estimate().round() as u64
     }
