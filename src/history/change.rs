@@ -42,11 +42,19 @@ impl Change {
 /// Applies `changes`, which were planned for this history, as written at `at`.
 pub(super) fn apply(changes: &[Change], history: &mut History, at: Time) {
     let mut applier = Applier::new(history);
-    changes.iter().for_each(|change| _ = applier.apply(change, at));
+    for change in changes {
+        match change {
+            Change::Window { namespace, window } => applier.set_window(namespace, *window),
+            Change::Marks { namespace, kind, marks } => _ = applier.add_marks(namespace, *kind, marks, at),
+            Change::Unmarks { namespace, unmarks } => _ = applier.add_unmarks(namespace, unmarks),
+            Change::Receipt(receipt) => applier.add_receipt(receipt.clone()),
+        }
+    }
     applier.finish();
 }
 
-/// Applies changes to one history.
+/// Applies changes to one history, with a method for each kind. Those that give `None` were for a
+/// namespace that has no timeline.
 pub(super) struct Applier<'a> {
     history: &'a mut History,
     /// By namespace. Taking marks out copies a list, so that is done once, at the end.
@@ -59,28 +67,33 @@ impl<'a> Applier<'a> {
         Self { history, unmarks: BTreeMap::new(), releases: BTreeMap::new() }
     }
 
-    /// `at` is when it was written. `None` if it is for a namespace that has no timeline.
-    pub fn apply(&mut self, change: &Change, at: Time) -> Option<()> {
-        match change {
-            Change::Window { namespace, window } => _ = self.history.open(namespace, *window),
-            Change::Marks { namespace, kind, marks } => {
-                let timeline = self.history.timeline_mut(namespace)?;
-                timeline.list_mut(*kind).add(marks);
-                if *kind == Kind::Released {
-                    self.releases.entry(namespace.clone()).or_default().add(marks);
-                }
-                let at = at.next_whole_second();
-                if *kind == Kind::Own && marks.first().is_some_and(|mark| mark.time.plus(LATE) < at) {
-                    timeline.backfilled_at = Some(at);
-                }
-            }
-            Change::Unmarks { namespace, unmarks } => {
-                self.history.timeline_mut(namespace)?.unmarks.add(unmarks);
-                self.unmarks.entry(namespace.clone()).or_default().add(unmarks);
-            }
-            Change::Receipt(receipt) => self.history.receipts.add(receipt.clone()),
+    pub fn set_window(&mut self, namespace: &Arc<str>, window: Window) {
+        self.history.open(namespace, window);
+    }
+
+    /// `at` is when they were written.
+    pub fn add_marks(&mut self, namespace: &str, kind: Kind, marks: &[Listed], at: Time) -> Option<()> {
+        let timeline = self.history.timeline_mut(namespace)?;
+        timeline.list_mut(kind).add(marks);
+        if kind == Kind::Released {
+            self.releases.entry(timeline.namespace.clone()).or_default().add(marks);
+        }
+        let at = at.next_whole_second();
+        if kind == Kind::Own && marks.first().is_some_and(|mark| mark.time.plus(LATE) < at) {
+            timeline.backfilled_at = Some(at);
         }
         Some(())
+    }
+
+    pub fn add_unmarks(&mut self, namespace: &str, unmarks: &[Listed]) -> Option<()> {
+        let timeline = self.history.timeline_mut(namespace)?;
+        timeline.unmarks.add(unmarks);
+        self.unmarks.entry(timeline.namespace.clone()).or_default().add(unmarks);
+        Some(())
+    }
+
+    pub fn add_receipt(&mut self, receipt: Receipt) {
+        self.history.receipts.add(receipt);
     }
 
     pub fn finish(self) {

@@ -187,7 +187,7 @@ impl List {
     pub fn in_order(&self) -> Cow<'_, [Listed]> {
         match &self.runs[..] {
             [run] => Cow::Borrowed(&run.marks),
-            runs => Cow::Owned(merged(runs)),
+            runs => Cow::Owned(merged(runs, &[])),
         }
     }
 
@@ -236,22 +236,32 @@ impl List {
         let Some(first) = marks.first() else { return };
         self.has_grown = true;
         // The usual case while a record is read: nothing is shared or indexed yet.
-        match self.runs.last_mut().and_then(Arc::get_mut) {
-            Some(run) if run.index.get().is_none() && run.marks.last() < Some(first) => {
-                run.marks.extend_from_slice(marks);
+        if let Some(run) = self.runs.last_mut().and_then(Arc::get_mut)
+            && run.index.get().is_none()
+            && run.marks.last() < Some(first)
+        {
+            run.marks.extend_from_slice(marks);
+            if let [.., before, last] = &self.runs[..]
+                && before.marks.len() <= 2 * last.marks.len()
+            {
+                self.end_with(self.runs.len() - 1, &[]);
             }
-            _ => self.runs.push(Run::new(marks.to_vec())),
+        } else {
+            self.end_with(self.runs.len(), marks);
         }
-        let (mut kept, mut rest) = (self.runs.len() - 1, self.runs[self.runs.len() - 1].marks.len());
+    }
+
+    /// Makes one last run of `marks` and of the runs after the first `kept`. It takes in any
+    /// run before it that would not be twice as long.
+    fn end_with(&mut self, mut kept: usize, marks: &[Listed]) {
+        let mut rest = marks.len() + self.runs[kept..].iter().map(|run| run.marks.len()).sum::<usize>();
         while kept > 0 && self.runs[kept - 1].marks.len() <= 2 * rest {
             kept -= 1;
             rest += self.runs[kept].marks.len();
         }
-        if kept + 1 < self.runs.len() {
-            let run = Run::new(merged(&self.runs[kept..]));
-            self.runs.truncate(kept);
-            self.runs.push(run);
-        }
+        let run = Run::new(merged(&self.runs[kept..], marks));
+        self.runs.truncate(kept);
+        self.runs.push(run);
     }
 
     /// Offers `take` the marks within `span`, and drops those it takes.
@@ -280,7 +290,7 @@ impl List {
         if !std::mem::take(&mut self.has_grown) || self.len() <= most.into() {
             return;
         }
-        let run = Run::new(merged(&self.runs));
+        let run = Run::new(merged(&self.runs, &[]));
         let (marks, mut later) = (&run.marks, vec![0u8; run.marks.len()]);
         for (place, mark) in marks.iter().enumerate().rev() {
             if let Some(earlier) = run.times_from(run.index().earlier[place], mark.post).next_place() {
@@ -296,8 +306,10 @@ impl List {
     }
 }
 
-fn merged(runs: &[Arc<Run>]) -> Vec<Listed> {
-    let mut marks = runs.iter().map(|run| &run.marks[..]).collect::<Vec<_>>().concat();
+fn merged(runs: &[Arc<Run>], more: &[Listed]) -> Vec<Listed> {
+    let parts = runs.iter().map(|run| &run.marks[..]).chain([more]);
+    let mut marks = Vec::with_capacity(parts.clone().map(<[_]>::len).sum());
+    parts.for_each(|part| marks.extend_from_slice(part));
     // The stable sort is linear on runs that follow one another.
     marks.sort();
     marks

@@ -73,13 +73,11 @@ impl Draft<'_> {
 
     /// The marks of `posts` at `time` that are not here yet, and that no unmark covers.
     fn new_marks(&self, namespace: &Namespace, posts: &[PostHash], time: Time) -> Vec<Listed> {
-        let marks = posts.iter().map(|&post| Listed { time, post });
-        match self.history().timeline(&namespace.name).filter(|timeline| time <= timeline.latest()) {
-            Some(timeline) => marks
-                .filter(|&mark| !timeline.is_unmarked(mark) && !timeline.has(mark, namespace.counts()))
-                .collect(),
-            None => marks.collect(),
+        let mut marks: Vec<_> = posts.iter().map(|&post| Listed { time, post }).collect();
+        if let Some(timeline) = self.history().timeline(&namespace.name).filter(|one| time <= one.latest()) {
+            marks.retain(|&mark| !timeline.is_unmarked(mark) && !timeline.has(mark, namespace.counts()));
         }
+        marks
     }
 
     /// The earliest time for an undated mark in `namespace`. It is after the erasure and the

@@ -43,17 +43,50 @@ impl RequestId {
     }
 }
 
+/// As many numbers as a page of the usual size needs.
+const SHORT_ANSWER: usize = 27;
+
 /// The numbers from which a write's reply can be made again. Most writes need none.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Answer(Option<Arc<[u16]>>);
+///
+/// Every write copies all of a user's receipts. That is quickest if short answers are in place.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Answer {
+    Short { len: u8, numbers: [u16; SHORT_ANSWER] },
+    Long(Arc<[u16]>),
+}
+
+impl Default for Answer {
+    fn default() -> Self {
+        Self::zeros(0)
+    }
+}
 
 impl Answer {
     pub fn new(numbers: &[u16]) -> Self {
-        Self((!numbers.is_empty()).then(|| numbers.into()))
+        let mut answer = Self::zeros(numbers.len());
+        answer.numbers_mut().copy_from_slice(numbers);
+        answer
+    }
+
+    pub fn zeros(len: usize) -> Self {
+        match len {
+            ..=SHORT_ANSWER => Self::Short { len: len as u8, numbers: [0; SHORT_ANSWER] },
+            _ => Self::Long(std::iter::repeat_n(0, len).collect()),
+        }
     }
 
     pub fn numbers(&self) -> &[u16] {
-        self.0.as_deref().unwrap_or_default()
+        match self {
+            Self::Short { len, numbers } => &numbers[..usize::from(*len)],
+            Self::Long(numbers) => numbers,
+        }
+    }
+
+    pub fn numbers_mut(&mut self) -> &mut [u16] {
+        match self {
+            Self::Short { len, numbers } => &mut numbers[..usize::from(*len)],
+            Self::Long(numbers) => Arc::make_mut(numbers),
+        }
     }
 }
 
@@ -141,6 +174,10 @@ impl Receipts {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        self.0.iter().map(|receipt| 64 + 2 * receipt.answer.numbers().len()).sum()
+        let long = |receipt: &Receipt| match &receipt.answer {
+            Answer::Short { .. } => 0,
+            Answer::Long(numbers) => 16 + size_of_val(&**numbers),
+        };
+        self.0.capacity() * size_of::<Receipt>() + self.0.iter().map(long).sum::<usize>()
     }
 }

@@ -55,7 +55,7 @@ impl Ticket {
             page.unseen.iter().chain(&page.refills).map(|&index| Hash(query.candidates[index as usize].0));
         let mut ticket = Self {
             start: Time(0),
-            namespaces: rules.hold().iter().map(|hold| hold.name.to_string()).collect(),
+            namespaces: rules.hold().iter().map(|hold| String::from(&*hold.name)).collect(),
             posts: posts.collect(),
             related: Vec::new(),
             quotas: Vec::new(),
@@ -117,6 +117,9 @@ impl Ticket {
     /// For each of its namespaces, in order, the marks of the posts whose places are wanted.
     pub(super) fn marks(&self, is_wanted: impl Fn(u32) -> bool) -> Vec<Vec<Listed>> {
         let mut all = vec![Vec::new(); self.namespaces.len()];
+        if let Some(holds) = all.first_mut() {
+            holds.reserve(self.posts.len() + self.related.len());
+        }
         let mut add = |namespace: usize, place, id| {
             if let Some(marks) = all.get_mut(namespace).filter(|_| is_wanted(place)) {
                 marks.push(self.mark(place, id));

@@ -168,7 +168,7 @@ impl View<'_> {
 
     /// Counts each post's marks up to `most`. The work is bounded by the marks stored.
     pub(super) fn tallies(&self, posts: &[PostHash], most: u8) -> Vec<Tally> {
-        if most <= CHEAP_COUNT {
+        if most <= CHEAP_COUNT || posts.len() == 1 {
             return self.tally_each(posts, most);
         }
         let (mut places, mut distinct) = (HashMap::with_capacity(posts.len()), Vec::new());

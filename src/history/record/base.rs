@@ -146,7 +146,7 @@ impl Reader<'_> {
     }
 
     fn timeline(&mut self, salt: Salt) -> Result<Timeline, RecordError> {
-        let (namespace, window, has) = (self.name()?, self.window()?, self.flags(2 * RARE_PARTS - 1)?);
+        let (namespace, window, has) = (self.name()?.into(), self.window()?, self.flags(2 * RARE_PARTS - 1)?);
         let filters = self.optional(has(FILTERS), |reader| reader.many(|reader| reader.sealed(salt)))?;
         let mut lists: [List; 4] = Default::default();
         for (list, flag) in lists.iter_mut().zip(LISTS) {
@@ -169,8 +169,9 @@ impl Reader<'_> {
     fn sealed(&mut self, salt: Salt) -> Result<Sealed, RecordError> {
         let has = self.flags(COUNTS | TIMES | OTHER_SALT | EXCEPTIONS)?;
         let first = self.time()?;
-        let times =
-            self.optional(has(TIMES), |reader| reader.times(|time| time))?.map(Arc::from).unwrap_or_default();
+        let mut times = Vec::new();
+        self.optional(has(TIMES), |reader| reader.times(&mut times, |time| time))?;
+        let times = if times.is_empty() { Arc::default() } else { times.into() };
         let last = self.time()?;
         let other_salt = self.optional(has(OTHER_SALT), Self::get)?;
         let bits = self.bits(other_salt.map_or(salt, |bytes| Salt(u64::from_le_bytes(bytes))))?;

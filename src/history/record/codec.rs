@@ -1,7 +1,5 @@
 //! The values that bases and entries are made of. `docs/format.md` gives the layout of each.
 
-use std::sync::Arc;
-
 use serde::{Deserialize, Serialize};
 
 use super::RecordError;
@@ -138,6 +136,7 @@ impl<'a> Reader<'a> {
         Self { rest: bytes, previous: Time(0) }
     }
 
+    #[inline]
     pub fn get<T: Deserialize<'a>>(&mut self) -> Result<T, RecordError> {
         let (value, rest) = postcard::take_from_bytes(self.rest).map_err(|_| MALFORMED)?;
         self.rest = rest;
@@ -197,15 +196,19 @@ impl<'a> Reader<'a> {
             .ok_or(MALFORMED)
     }
 
-    pub fn name(&mut self) -> Result<Arc<str>, RecordError> {
-        self.get::<&str>().map(|name| if name.is_empty() { Namespace::DEFAULT } else { name }.into())
+    pub fn name(&mut self) -> Result<&'a str, RecordError> {
+        self.get::<&str>().map(|name| if name.is_empty() { Namespace::DEFAULT } else { name })
     }
 
-    /// Makes an item of each time.
-    pub fn times<T: Clone>(&mut self, item: impl Fn(Time) -> T) -> Result<Vec<T>, RecordError> {
+    /// Fills `items`, which is empty, with an item for each time.
+    pub fn times<T: Clone>(
+        &mut self,
+        items: &mut Vec<T>,
+        item: impl Fn(Time) -> T,
+    ) -> Result<(), RecordError> {
         let count: usize = self.get()?;
         if count == 0 {
-            return Ok(Vec::new());
+            return Ok(());
         }
         let mut time = self.time()?;
         let shape = if count == 1 { NO_GAPS } else { self.get()? };
@@ -213,9 +216,10 @@ impl<'a> Reader<'a> {
         if count - 1 > self.rest.len() {
             return Err(MALFORMED);
         }
-        let mut items = vec![item(time); count];
+        items.reserve_exact(count);
+        items.resize(count, item(time));
         if shape == NO_GAPS {
-            return Ok(items);
+            return Ok(());
         }
         let (width @ ..NO_GAPS, Some(&unit)) = (shape & 0xf, UNITS.get(usize::from(shape >> 4))) else {
             return Err(RecordError::Newer("times of kind", shape));
@@ -225,27 +229,48 @@ impl<'a> Reader<'a> {
             time = Time(gap.and_then(|gap| time.0.checked_add_unsigned(gap)).ok_or(MALFORMED)?);
             *slot = item(time);
         }
-        Ok(items)
+        Ok(())
     }
 
     /// `width` is under 8.
+    #[inline]
     pub fn gap(&mut self, width: u8) -> Result<u64, RecordError> {
         let low = self.take(width.into(), 1)?.iter().rfold(0, |low, &byte| low << 8 | u64::from(byte));
-        Ok(low | self.get::<u64>()? << (8 * width))
+        let high = match self.rest.first() {
+            Some(..0x80) => self.get::<u8>()?.into(),
+            _ => self.get::<u64>()?,
+        };
+        Ok(low | high << (8 * width))
     }
 
     pub fn list(&mut self) -> Result<Vec<Listed>, RecordError> {
-        let mut marks = self.times(|time| Listed { time, post: PostHash(0) })?;
+        let mut marks = Vec::new();
+        self.list_into(&mut marks).map(|()| marks)
+    }
+
+    /// Reads a list in place of what `marks` has.
+    pub fn list_into(&mut self, marks: &mut Vec<Listed>) -> Result<(), RecordError> {
+        marks.clear();
+        self.times(marks, |time| Listed { time, post: PostHash(0) })?;
         let posts = self.take(marks.len(), 8)?.as_chunks().0;
         marks
             .iter_mut()
             .zip(posts)
             .for_each(|(mark, &bytes)| mark.post = PostHash(u64::from_le_bytes(bytes)));
-        if marks.is_sorted() { Ok(marks) } else { Err(MALFORMED) }
+        if marks.is_sorted() { Ok(()) } else { Err(MALFORMED) }
     }
 
     pub fn answer(&mut self) -> Result<Answer, RecordError> {
-        Ok(Answer::new(&self.many(Self::get)?))
+        let count: usize = self.get()?;
+        // Each number takes a byte at least.
+        if count > self.rest.len() {
+            return Err(MALFORMED);
+        }
+        let mut answer = Answer::zeros(count);
+        for number in answer.numbers_mut() {
+            *number = self.get()?;
+        }
+        Ok(answer)
     }
 
     pub fn receipt_kind(&mut self) -> Result<Kind, RecordError> {

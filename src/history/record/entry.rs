@@ -6,6 +6,7 @@
 use super::RecordError;
 use super::codec::{MALFORMED, Reader, Writer};
 use crate::history::change::{Applier, Change};
+use crate::history::list::Listed;
 use crate::history::timeline::Kind;
 use crate::history::{History, Time};
 
@@ -25,7 +26,7 @@ fn chained(previous: u32, bytes: &[u8]) -> u32 {
 
 /// The entry of a write at `at`. `checksum` moves on to its own.
 pub fn write(changes: &[Change], at: Time, checksum: &mut u32) -> Vec<u8> {
-    let mut content = Vec::with_capacity(256);
+    let mut content = Vec::with_capacity(512);
     let mut writer = Writer { bytes: &mut content, previous: Time(0) };
     writer.start_time(at.next_whole_second());
     let mut latest_marks = None;
@@ -83,10 +84,9 @@ pub fn unframe<'a>(entries: &mut &'a [u8], checksum: &mut u32) -> Result<&'a [u8
 
 /// Applies `entries` to `history`, and gives their number. `checksum` moves on to the last one's.
 pub fn apply(mut entries: &[u8], history: &mut History, checksum: &mut u32) -> Result<usize, RecordError> {
-    let (mut applier, mut changes, mut count) = (Applier::new(history), Vec::new(), 0);
+    let (mut applier, mut marks, mut count) = (Applier::new(history), Vec::new(), 0);
     while !entries.is_empty() {
-        let at = read(unframe(&mut entries, checksum)?, &mut changes)?;
-        changes.drain(..).try_for_each(|change| applier.apply(&change, at)).ok_or(MALFORMED)?;
+        apply_one(unframe(&mut entries, checksum)?, &mut applier, &mut marks)?;
         count += 1;
     }
     applier.finish();
@@ -99,33 +99,25 @@ pub fn written_at(start: &[u8]) -> Option<Time> {
     reader.get::<usize>().and_then(|_length| reader.start_time()).ok()
 }
 
-/// Gives when an entry with this content was written, and adds its changes to `changes`.
-pub fn read(content: &[u8], changes: &mut Vec<Change>) -> Result<Time, RecordError> {
+/// `marks` is room for the latest list of marks. All the entries of a record share it.
+fn apply_one(content: &[u8], applier: &mut Applier<'_>, marks: &mut Vec<Listed>) -> Result<(), RecordError> {
     let mut reader = Reader::new(content);
     let at = reader.start_time()?;
-    while !reader.rest.is_empty() {
-        changes.push(read_change(&mut reader, changes)?);
+    marks.clear();
+    while let Some(&kind) = reader.rest.split_off_first() {
+        match kind {
+            ..=LAST_MARKS => {
+                let namespace = reader.name()?;
+                reader.list_into(marks)?;
+                applier.add_marks(namespace, Kind::ALL[usize::from(kind)], marks, at).ok_or(MALFORMED)?
+            }
+            SAME_MARKS if marks.is_empty() => return Err(MALFORMED),
+            SAME_MARKS => applier.add_marks(reader.name()?, Kind::Own, marks, at).ok_or(MALFORMED)?,
+            UNMARKS => applier.add_unmarks(reader.name()?, &reader.list()?).ok_or(MALFORMED)?,
+            WINDOW => applier.set_window(&reader.name()?.into(), reader.window()?),
+            RECEIPT => applier.add_receipt(reader.receipt()?),
+            _ => return Err(RecordError::Newer("a change of kind", kind)),
+        }
     }
-    Ok(at)
-}
-
-fn read_change(reader: &mut Reader<'_>, earlier: &[Change]) -> Result<Change, RecordError> {
-    let marks_of =
-        |change: &Change| if let Change::Marks { marks, .. } = change { Some(marks.clone()) } else { None };
-    Ok(match reader.get()? {
-        kind @ ..=LAST_MARKS => Change::Marks {
-            namespace: reader.name()?,
-            kind: Kind::ALL[usize::from(kind)],
-            marks: reader.list()?,
-        },
-        SAME_MARKS => Change::Marks {
-            namespace: reader.name()?,
-            kind: Kind::Own,
-            marks: earlier.iter().rev().find_map(marks_of).ok_or(MALFORMED)?,
-        },
-        UNMARKS => Change::Unmarks { namespace: reader.name()?, unmarks: reader.list()? },
-        WINDOW => Change::Window { namespace: reader.name()?, window: reader.window()? },
-        RECEIPT => Change::Receipt(reader.receipt()?),
-        kind => return Err(RecordError::Newer("a change of kind", kind)),
-    })
+    Ok(())
 }

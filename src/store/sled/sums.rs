@@ -22,7 +22,10 @@ pub fn term(key: Key, version: Version) -> u64 {
     if version == Version::default() {
         return 0;
     }
-    let name = [&key.0[..], &version.base.to_le_bytes(), &version.end.to_le_bytes()].concat();
+    let mut name = [0; 28];
+    name[..16].copy_from_slice(&key.0);
+    name[16..24].copy_from_slice(&version.base.to_le_bytes());
+    name[24..].copy_from_slice(&version.end.to_le_bytes());
     xxh3_64(&name) << COUNT_BITS | 1
 }
 
