@@ -81,12 +81,15 @@ impl quick_cache::Weighter<Key, Arc<Stored>> for ByBytes {
     }
 }
 
-/// Whether a record that is not in the cache should enter it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// Whether a record that is not in the cache should enter it. Later ones keep more of it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Admit {
-    Yes,
+    /// As `No`, for a write whose caller has no use for the record either. That is freed before the
+    /// wait for the store, so the next user's record gets memory that is still in the processor's cache.
+    Discard,
     /// For work on idle users, who would push out the active ones.
     No,
+    Yes,
 }
 
 pub struct Records {
@@ -102,7 +105,8 @@ pub struct Records {
 
 /// What came of a commit.
 pub enum Commitment {
-    Stored(Arc<Stored>),
+    /// With the record, unless that was discarded.
+    Stored(Option<Arc<Stored>>),
     /// Another replica came first, and this is the news.
     Conflict(Loaded),
     /// The same, but what came first may be this very commit.
@@ -193,6 +197,11 @@ impl Records {
             self.cache.clear();
         }
         std::mem::replace(&mut *current, trust)
+    }
+
+    /// Whether many more records would push others out. It is never full to the last byte.
+    pub fn is_cache_full(&self) -> bool {
+        self.cached_bytes() >= self.cache.capacity() / 8 * 7
     }
 
     pub fn cached_bytes(&self) -> u64 {
@@ -328,15 +337,16 @@ impl Records {
             Write::Base(base) => Commit::Replace { base, takes_entries: record.takes_entries() },
             Write::Removal => Commit::Remove,
         };
+        let is_wanted = admit != Admit::Discard || self.cache.contains_key(&key);
         // Weighed while the record is still in the processor's cache.
-        let (memory, started) = (weight(&record), Instant::now());
+        let weighed = is_wanted.then(move || (weight(&record), record));
+        let started = Instant::now();
         let result = AssertUnwindSafe(self.store.commit(key, expected, commit)).catch_unwind().await;
         self.metrics.commit_duration_seconds.observe(started.elapsed().as_secs_f64());
         match result.map_err(|_| Error::Internal).and_then(|result| Ok(result?)) {
             Ok(Committed::At(version)) => {
-                let stored = Arc::new(Stored { record, version, memory });
-                self.keep(key, stored.clone(), admit);
-                Ok(Commitment::Stored(stored))
+                let stored = weighed.map(|(memory, record)| Arc::new(Stored { record, version, memory }));
+                Ok(Commitment::Stored(stored.inspect(|stored| self.keep(key, stored.clone(), admit))))
             }
             Ok(Committed::Conflict(news)) => Ok(Commitment::Conflict(news)),
             Ok(Committed::Unsure(news)) => Ok(Commitment::Unsure(news)),

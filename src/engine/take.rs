@@ -5,6 +5,7 @@ use std::num::NonZeroU8;
 use super::batch::{by_user, in_order};
 use super::digest::Digest;
 use super::mark::marks_op;
+use super::records::Admit;
 use super::writer::Written;
 use super::{Engine, Error, Filter, Mark, Namespaces, keys};
 use crate::bloom::PostHash;
@@ -12,6 +13,9 @@ use crate::history::{
     BadTicket, Covered, Op, Outcome, Page, Query, Reply, RequestId, Rpc, Rules, TAKES_KEPT, Ticket,
 };
 use crate::store::Key;
+
+/// A batch for more users than this is taken for a job, such as a push to all of them.
+const MOST_ACTIVE_USERS: usize = 100;
 
 #[derive(Clone, Debug, Default)]
 pub struct Take<'a> {
@@ -63,18 +67,28 @@ impl Engine {
     /// Filters by the namespaces and the hold, and marks the page in the hold.
     pub async fn take(&self, take: Take<'_>) -> Result<Taken, Error> {
         let key = keys::user(take.filter.user);
-        self.take_for_user(key, vec![take], &self.namespaces()).await?.pop().ok_or(Error::Internal)?
+        self.take_for_user(Admit::Yes, key, vec![take], &self.namespaces())
+            .await?
+            .pop()
+            .ok_or(Error::Internal)?
     }
 
-    /// One result for each Take, in order, with one write for each user.
+    /// One result for each Take, in order, with one write for each user. A job's users enter the
+    /// cache only while it has room, since most of them will not call soon.
     pub async fn take_batch(&self, takes: Vec<Take<'_>>) -> Vec<Result<Taken, Error>> {
-        let namespaces = self.namespaces();
-        let call = |key, takes| self.take_for_user(key, takes, &namespaces);
-        in_order(self.for_each_user(by_user(takes, |take| take.filter.user), call).await)
+        let (namespaces, groups) = (self.namespaces(), by_user(takes, |take| take.filter.user));
+        let is_job = groups.len() > MOST_ACTIVE_USERS && self.0.records.is_cache_full();
+        let call = |key, takes: Vec<_>| {
+            // A user who sends marks is not idle.
+            let is_idle = is_job && takes.iter().all(|take: &Take<'_>| take.marks.is_empty());
+            self.take_for_user(if is_idle { Admit::Discard } else { Admit::Yes }, key, takes, &namespaces)
+        };
+        in_order(self.for_each_user(groups, call).await)
     }
 
     async fn take_for_user(
         &self,
+        admit: Admit,
         key: Key,
         takes: Vec<Take<'_>>,
         namespaces: &Namespaces,
@@ -89,7 +103,8 @@ impl Engine {
             count += usize::from(plan.is_ok());
             planned.push(plan);
         }
-        let written = if ops.is_empty() { Err(Error::Internal) } else { self.write_all(key, ops).await };
+        let written =
+            if ops.is_empty() { Err(Error::Internal) } else { self.write_with(admit, key, ops).await };
         let Written { ops, replies, stored, .. } = match written {
             Ok(written) => written,
             Err(error) => return Ok(planned.into_iter().map(|plan| plan.and(Err(error.clone()))).collect()),
@@ -100,8 +115,8 @@ impl Engine {
             let taken = async {
                 let (names, mut marks) = (plan?, Vec::new());
                 if !names.is_empty() {
-                    let count = names.len();
-                    let results = self.finish_marks(key, &stored, written.next(), names, namespaces).await;
+                    let (count, stored) = (names.len(), stored.as_ref().ok_or(Error::Internal)?);
+                    let results = self.finish_marks(key, stored, written.next(), names, namespaces).await;
                     marks = results.unwrap_or_else(|error| vec![Err(error); count]);
                 }
                 let Reply::Page(mut page) = written.next().ok_or(Error::Internal)?.1?.told() else {

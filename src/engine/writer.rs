@@ -22,20 +22,24 @@ use crate::store::{Expected, Key, StoreError};
 const ATTEMPTS: u32 = 64;
 
 /// What a caller's ops came to, once that is durable.
-pub struct Written {
+pub struct Written<S = Arc<Stored>> {
     pub ops: Vec<Op>,
     /// One for each of them.
     pub replies: Vec<Result<Reply, Refusal>>,
     /// The record afterwards.
-    pub stored: Arc<Stored>,
+    pub stored: S,
     /// Whether the commit that they shared stored anything.
     pub has_stored: bool,
 }
 
+/// It has the record, unless its caller asked for [`Admit::Discard`].
+type Answer = Written<Option<Arc<Stored>>>;
+
 /// One caller's write, until it is answered.
 struct Waiting {
     ops: Vec<Op>,
-    caller: oneshot::Sender<Result<Written, Error>>,
+    admit: Admit,
+    caller: oneshot::Sender<Result<Answer, Error>>,
     /// A write can outlive its call, so the server's limit on calls would not
     /// keep them from piling up behind a disk that has stalled.
     _permit: Option<OwnedSemaphorePermit>,
@@ -106,9 +110,16 @@ impl Engine {
 
     /// Applies `ops` to a user's record, in order and in one commit.
     pub(super) async fn write_all(&self, key: Key, ops: Vec<Op>) -> Result<Written, Error> {
+        let admit = if ops.iter().all(is_background) { Admit::No } else { Admit::Yes };
+        let Written { ops, replies, stored, has_stored } = self.write_with(admit, key, ops).await?;
+        Ok(Written { ops, replies, stored: stored.ok_or(Error::Internal)?, has_stored })
+    }
+
+    /// The same, for a caller that decides whether the record enters the cache.
+    pub(super) async fn write_with(&self, admit: Admit, key: Key, ops: Vec<Op>) -> Result<Answer, Error> {
         let (caller, written) = oneshot::channel();
         let permits = if ops.iter().all(is_background) { &self.0.background_writes } else { &self.0.writes };
-        let write = Waiting { ops, caller, _permit: permits.clone().acquire_owned().await.ok() };
+        let write = Waiting { ops, admit, caller, _permit: permits.clone().acquire_owned().await.ok() };
         if let Some(write) = self.join_line(key, write)? {
             Turn { engine: self.clone(), key }.commit_in_a_task(vec![write]);
         }
@@ -195,9 +206,9 @@ impl Turn {
 
     /// Reads, applies and stores, and does so again if another replica came first.
     /// The result has the replies to all `writes`, and no ops.
-    async fn commit(&self, writes: &mut Vec<Waiting>) -> Result<Written, Error> {
+    async fn commit(&self, writes: &mut Vec<Waiting>) -> Result<Answer, Error> {
         let (records, started) = (&self.engine.0.records, Instant::now());
-        let admit = if ops(writes).all(is_background) { Admit::No } else { Admit::Yes };
+        let admit = writes.iter().map(|write| write.admit).max().unwrap_or(Admit::No);
         let mut in_use = records.last_known(self.key, admit).await?;
         if in_use.lacks_room() {
             in_use = match Box::pin(records.make_room(self.key, in_use, admit)).await {
@@ -210,12 +221,16 @@ impl Turn {
         loop {
             let Applied { replies, next } = self.apply(&in_use, writes, records.read_clock()?).await?;
             let written = |stored, has_stored| Ok(Written { ops: Vec::new(), replies, stored, has_stored });
-            let news = match next {
-                None if in_use.is_current => return written(in_use.stored, false),
-                None => None,
+            let (version, was_current) = (in_use.stored.version, in_use.is_current);
+            let (known, news) = match next {
+                None if was_current => return written(Some(in_use.stored), false),
+                None => (Some(in_use), None),
                 Some(next) => {
+                    // A record that was just read seldom meets a conflict, so that can be discarded too.
+                    let lets_go = admit == Admit::Discard && was_current && in_use.room.is_none();
+                    let known = (!lets_go).then_some(in_use);
                     let waited = if attempt > 1 { started.elapsed() } else { Duration::ZERO };
-                    let expected = Some(Expected { version: in_use.stored.version, waited });
+                    let expected = Some(Expected { version, waited });
                     let news = match records.commit(self.key, expected, next, admit).await? {
                         Commitment::Stored(stored) => return written(stored, true),
                         Commitment::Conflict(news) => news,
@@ -225,13 +240,13 @@ impl Turn {
                             return Err(StoreError::Unavailable(problem.to_owned()).into());
                         }
                     };
-                    self.engine.0.metrics.commit_conflicts.inc_by(in_use.is_current.into());
+                    self.engine.0.metrics.commit_conflicts.inc_by(was_current.into());
                     // What the conflict brought is stale after a wait, but the next one brings the rest.
                     backoff(attempt).await?;
-                    Some(news)
+                    (known, (!lets_go).then_some(news))
                 }
             };
-            in_use = Box::pin(records.refresh(self.key, Some(in_use), news, admit)).await?;
+            in_use = Box::pin(records.refresh(self.key, known, news, admit)).await?;
             attempt += 1;
         }
     }
@@ -251,7 +266,7 @@ impl Turn {
         Ok(applied)
     }
 
-    fn answer(&self, writes: Vec<Waiting>, all: Written) {
+    fn answer(&self, writes: Vec<Waiting>, all: Answer) {
         let mut replies = all.replies.into_iter();
         for Waiting { ops, caller, .. } in writes {
             let replies: Vec<_> = replies.by_ref().take(ops.len()).collect();

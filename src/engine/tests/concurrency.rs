@@ -65,3 +65,64 @@ async fn the_cache_stays_within_its_bytes() {
     // A listed mark is a hash and a time, and has at least 4 bytes in an index.
     assert!((BYTES / 2..=BYTES).contains(&(cached * 500 * 20)), "{cached} users are cached");
 }
+
+/// A page of one post for each of `users`.
+async fn push_to(rig: &Rig, users: &[String], request_id: &str) -> Vec<Vec<u32>> {
+    let query = Query { candidates: posts(0..1_000), limit: 1, ..Query::default() };
+    let takes = users.iter().map(|user| take(user, &[], query.clone(), request_id)).collect();
+    rig.engine.take_batch(takes).await.into_iter().map(|taken| taken.unwrap().page.unseen).collect()
+}
+
+/// Its cache is full, of users 0 to 199 who have each seen posts 0 to 299.
+async fn with_a_full_cache(store: &Arc<FaultyStore>) -> (Rig, Vec<String>) {
+    let rig = Rig::open(Place::Memory(store.clone()), example(), 200_000, Clock::stopped_at(START)).await;
+    let users = Vec::from_iter((0..200).map(|user| user.to_string()));
+    for user in &users {
+        rig.mark(user, "served", &posts(0..300), None).await;
+    }
+    (rig, users)
+}
+
+#[tokio::test]
+async fn a_job_brings_no_user_into_a_full_cache_and_keeps_those_in_it_current() {
+    let store = FaultyStore::new(true);
+    let (rig, users) = with_a_full_cache(&store).await;
+    let cached = async || {
+        // A read that fails brings nothing in.
+        store.plan(Operation::Load, vec![Some(Fault::Fail); users.len()]);
+        let found = join_all(users.iter().map(|user| rig.engine.describe(user))).await;
+        store.plan(Operation::Load, []);
+        Vec::from_iter((0..users.len()).filter(|&user| found[user].is_ok()))
+    };
+    let before = cached().await;
+    assert_eq!(push_to(&rig, &users, "first").await, [[300]; 200]);
+    let after = cached().await;
+    // Their records have grown, so a few may have had to go.
+    assert!(
+        after.len() > 10 && after.iter().all(|user| before.contains(user)),
+        "{before:?} became {after:?}"
+    );
+    assert_eq!(push_to(&rig, &users, "first").await, [[300]; 200]);
+    assert_eq!(push_to(&rig, &users, "second").await, [[301]; 200]);
+}
+
+#[tokio::test]
+async fn a_job_that_has_discarded_a_record_reads_it_again_after_a_conflict() {
+    let store = FaultyStore::new(false);
+    let ((rig, mut users), other) = (with_a_full_cache(&store).await, Rig::on(&store, example()).await);
+    users.iter_mut().for_each(|user| user.insert_str(0, "idle-"));
+    for user in &users {
+        other.mark(user, "served", &posts(0..300), None).await;
+    }
+    let release = Arc::new(tokio::sync::Notify::new());
+    store.plan(Operation::Commit, vec![Some(Fault::Stall(release.clone())); users.len()]);
+    let all_stalled = store.count(Operation::Commit) + users.len();
+    let come_first = async {
+        while store.count(Operation::Commit) < all_stalled {
+            tokio::task::yield_now().await;
+        }
+        assert_eq!(push_to(&other, &users, "other").await, [[300]; 200]);
+        release.notify_waiters();
+    };
+    assert_eq!(tokio::join!(push_to(&rig, &users, "ours"), come_first).0, [[301]; 200]);
+}
