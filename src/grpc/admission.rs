@@ -12,6 +12,7 @@ use tokio::time::Instant;
 use tonic::Status;
 
 use super::call::Call;
+use super::refusals::Refusals;
 use super::{status, wire};
 
 /// A call's weight is about the KiB that it takes while it is worked on.
@@ -24,8 +25,7 @@ const SMALL: usize = 128;
 /// The weight that can be at work in each queue. It is enough for two batches of 10,000 entries.
 const AT_WORK: usize = 48 << 10;
 
-/// A refused request has been received all the same, and its caller may send it again at once. So
-/// refusals wait their turns, which come at most this many times as often as answers.
+/// Refusals wait their turns, which come at most this many times as often as answers.
 const REFUSALS_AN_ANSWER: u32 = 8;
 
 /// Batches have a queue of their own, so that no ranker's large call waits for a job's.
@@ -52,6 +52,7 @@ fn weight(call: &Call, entries: usize) -> usize {
 struct Queue {
     at_work: Semaphore,
     load: Mutex<Load>,
+    refusals: Refusals,
 }
 
 #[derive(Default)]
@@ -60,12 +61,11 @@ struct Load {
     weight: usize,
     /// How long the queue has lately taken for a weight of 1.
     pace: Duration,
-    last_refusal: Option<Instant>,
 }
 
 impl Default for Queue {
     fn default() -> Self {
-        Self { at_work: Semaphore::new(AT_WORK), load: Mutex::default() }
+        Self { at_work: Semaphore::new(AT_WORK), load: Mutex::default(), refusals: Refusals::default() }
     }
 }
 
@@ -88,24 +88,14 @@ impl Queue {
     async fn wait_for_turn(&self, weight: usize, deadline: Instant) -> Result<Admitted<'_>, Status> {
         let time_left = deadline.saturating_duration_since(Instant::now());
         let Some(mut admitted) = self.join(weight, time_left / 2) else {
-            return Err(status::too_much_work(self.turn_to_refuse(weight, time_left / 2)));
+            let gap = self.load.lock().pace * weight as u32 / REFUSALS_AN_ANSWER;
+            return Err(status::too_much_work(self.refusals.next_turn(gap, time_left / 2)));
         };
         // The pace is only an estimate, and at the start there is none.
         let turn = tokio::time::timeout(time_left / 2, self.at_work.acquire_many(weight as u32)).await;
         let permit = turn.ok().and_then(Result::ok).ok_or_else(|| status::too_much_work(Instant::now()))?;
         admitted.at_work = Some((Instant::now(), permit));
         Ok(admitted)
-    }
-
-    /// The next free turn, or else the end of `patience`.
-    fn turn_to_refuse(&self, weight: usize, patience: Duration) -> Instant {
-        let (now, mut load) = (Instant::now(), self.load.lock());
-        let gap = load.pace * weight as u32 / REFUSALS_AN_ANSWER;
-        let turn = load.last_refusal.map_or(now, |last| now.max(last + gap));
-        if turn <= now + patience {
-            load.last_refusal = Some(turn);
-        }
-        turn.min(now + patience)
     }
 
     /// `None` if others are there, and the call is not expected to end within `time`.

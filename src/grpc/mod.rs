@@ -12,6 +12,7 @@ mod entries;
 mod health;
 mod layers;
 mod method;
+mod refusals;
 mod routes;
 mod sandbox;
 mod scrape;

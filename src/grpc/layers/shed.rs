@@ -4,29 +4,27 @@
 //! clients do not retry.
 //!
 //! A refusal costs about a fifth of a Filter, nearly all of it in HTTP/2 and the
-//! kernel, so a flood of them would leave little time for answers. Past a rate they
-//! wait their turn. A waiting one takes no CPU, but keeps its caller from retrying
-//! and one of its connection's streams in use.
+//! kernel, so past a rate they wait their turn. A waiting one takes no CPU, but keeps
+//! its caller from retrying and one of its connection's streams in use.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 use tokio::time::Instant;
 use tonic::body::Body;
 
 use super::{Around, HttpRequest, ResponseFuture, callers_timeout};
 use crate::grpc::method::Area;
+use crate::grpc::refusals::Refusals;
 use crate::grpc::status;
 
 /// Between two refusals on one core, which then spends under a tenth of its time on them.
 const REFUSAL_GAP: Duration = Duration::from_micros(250);
 
-/// The turns of this long a time can be saved up, so that a short burst is refused at once.
 const SAVED_TURNS: Duration = Duration::from_millis(100);
 
-/// Nor does a refusal wait for more than a quarter of its call's deadline,
+/// A refusal waits no longer than this, or than a quarter of its call's deadline,
 /// which leaves the caller time to try another replica.
 const LONGEST_WAIT: Duration = Duration::from_secs(1);
 
@@ -38,7 +36,7 @@ pub struct Shed {
     waiting_room: Arc<Semaphore>,
     refusal: http::response::Parts,
     gap: Duration,
-    last_turn: Mutex<Instant>,
+    refusals: Refusals,
 }
 
 impl Shed {
@@ -48,28 +46,17 @@ impl Shed {
             waiting_room: Arc::new(Semaphore::new(MOST_WAITING)),
             refusal: status::overloaded().into_http::<()>().into_parts().0,
             gap: REFUSAL_GAP / cores,
-            last_turn: Mutex::new(Instant::now()),
+            refusals: Refusals::saving(SAVED_TURNS),
         }
-    }
-
-    /// How long until the next free turn, if that is within `patience`, and else `patience`.
-    fn wait(&self, patience: Duration) -> Duration {
-        let (now, mut last_turn) = (Instant::now(), self.last_turn.lock());
-        let turn = now.checked_sub(SAVED_TURNS).unwrap_or(now).max(*last_turn + self.gap);
-        let wait = turn.saturating_duration_since(now);
-        if wait <= patience {
-            *last_turn = turn;
-        }
-        wait.min(patience)
     }
 
     fn refuse(self: Arc<Self>, request: &HttpRequest) -> ResponseFuture {
         let patience = callers_timeout(request).map_or(LONGEST_WAIT, |timeout| LONGEST_WAIT.min(timeout / 4));
         let place = self.waiting_room.clone().try_acquire_owned();
-        let wait = if place.is_ok() { self.wait(patience) } else { Duration::ZERO };
+        let turn = place.is_ok().then(|| self.refusals.next_turn(self.gap, patience));
         Box::pin(async move {
-            if !wait.is_zero() {
-                tokio::time::sleep(wait).await;
+            if let Some(turn) = turn.filter(|&turn| Instant::now() < turn) {
+                tokio::time::sleep_until(turn).await;
             }
             drop(place);
             Ok(http::Response::from_parts(self.refusal.clone(), Body::empty()))
