@@ -67,11 +67,15 @@ fn an_import_that_achieves_nothing_says_why() {
     import(&server, &[&old, "--namespace", "red"]).fails_with(&["no namespace \"red\"", "default"]);
     let timeless = scratch.write("timeless.csv", "user,post\nann,p1\n");
     import(&server, &[&timeless]).fails_with(&["--time-column", "--seen-now"]);
-    import(&server, &[&timeless, "--seen-now", "--post-pattern=N"]).fails_with(&["every row was"]);
     import(&server, &[&scratch.path("absent.csv")]).fails_with(&["absent.csv"]);
     let (header, empty) = (scratch.write("header.csv", "user,post,time\n"), scratch.write("empty.csv", ""));
     for flags in [&[][..], &["--dry-run"]] {
         import(&server, &[&header, &empty]).args(flags).fails_with(&["no rows"]);
+        for all_left_out in
+            [&[&timeless, "--seen-now", "--post-pattern=N"][..], &[&old, "--before=2013-01-01"]]
+        {
+            import(&server, all_left_out).args(flags).fails_with(&["every row was skipped or passed over"]);
+        }
     }
     assert!(
         import(&server, &[&header, &old, &empty, "--shift-to-now"]).succeeds().starts_with("1 row imported")

@@ -14,8 +14,6 @@ use crate::events::Notes;
 use crate::proto::NamespaceSettings;
 use upload::Upload;
 
-const NOTHING_LEFT: &str = "every row was skipped or passed over";
-
 #[derive(clap::Args)]
 pub struct Args {
     /// The server, such as http://127.0.0.1:50051
@@ -54,8 +52,7 @@ pub async fn run(args: Args) -> Result<()> {
         terminal::print(format_args!(
             "{rows} can be imported{dates}; {skipped} skipped{passed_over}\n{preview}"
         ))?;
-        ensure!(contents.events > 0 || notes.skipped == 0 && notes.passed_over.is_empty(), NOTHING_LEFT);
-        return Ok(());
+        return ensure_some_are_left(contents.events, notes.skipped, &notes);
     };
 
     // Files are checked first, so that a bad row stops the import before it has begun.
@@ -103,6 +100,11 @@ pub async fn run(args: Args) -> Result<()> {
         contents.windows(),
         contents.dates()
     );
-    ensure!(imported > 0 || skipped == 0 && passed_over(&notes).is_empty(), NOTHING_LEFT);
+    ensure_some_are_left(imported, skipped, &notes)
+}
+
+fn ensure_some_are_left(rows: u64, skipped: u64, notes: &Notes) -> Result<()> {
+    let none_were_left_out = skipped == 0 && passed_over(notes).is_empty();
+    ensure!(rows > 0 || none_were_left_out, "every row was skipped or passed over");
     Ok(())
 }
