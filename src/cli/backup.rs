@@ -22,7 +22,10 @@ pub fn reader(path: &Path, doing: &'static str) -> Result<Reader<impl Read + use
 pub fn losses(Totals { damaged, in_doubt, .. }: Totals) -> Option<String> {
     let losses = [
         (damaged, "records could not be read, and the backup lacks them"),
-        (in_doubt, "records are in doubt: the store had lost writes to some of them, or whole ones"),
+        (
+            in_doubt,
+            "records are in doubt: the store had lost writes. Any number of others may be gone without a trace",
+        ),
     ];
     let named = losses
         .iter()

@@ -86,7 +86,7 @@ async fn a_stopped_directory_is_exported_with_its_journal_and_a_running_one_is_n
     offline(&scratch.path("absent"), &file).fails_with(&["cannot find", "absent"]);
     assert!(offline(&data_dir, &file).succeeds().contains("exported 1 record "));
     std::fs::remove_file(scratch.path("data/db")).unwrap();
-    offline(&data_dir, &scratch.path("rest")).fails_with(&["in doubt"]);
+    offline(&data_dir, &scratch.path("rest")).fails_with(&["in doubt", "others may be gone"]);
     for name in ["data", "crashed"] {
         assert!(offline(&format!("{FIXTURE}/{name}"), &file).succeeds().contains("exported 5 records"));
     }
