@@ -121,7 +121,10 @@ impl Role {
                         let (name, value) = &partition[index];
                         Ok(Place::Partition(name.clone(), value.as_deref().map_or(Cell::Null, Cell::literal)))
                     }
-                    _ => Err(format!("no column {sought}: choose one with --{what}-column")),
+                    _ => Err(format!(
+                        "no column {sought}: choose one with --{what}-column{}",
+                        self.hint(names)
+                    )),
                 }
             }
             _ => {
@@ -132,6 +135,12 @@ impl Role {
                 ))
             }
         }
+    }
+
+    /// Names a nested field that looks right. It is not taken unasked, since it may be of something else.
+    fn hint(&self, names: &[String]) -> String {
+        let ends_well = |name: &&String| name.rsplit_once('.').is_some_and(|(_, end)| self.is_usually(end));
+        names.iter().find(ends_well).map_or(String::new(), |name| format!(", perhaps {}", quoted(name)))
     }
 
     /// The columns that fit, the path into them, and what was sought, in words.

@@ -174,3 +174,10 @@ fn pythons_nan_and_infinity_are_nulls() {
     assert_eq!(read(format!("[1,2,{NOON},NaN]"), &BY_NUMBER).unwrap(), ["1|2|0"]);
     assert_eq!(posts_of(r#"{"id": 7, "dwell": NaN}"#, &["--post-column=post.id"]), "7");
 }
+
+#[test]
+fn a_nested_field_that_looks_like_the_post_is_suggested() {
+    let log = r#"{"user_id": "ann", "timestamp": 1772366400, "properties": {"post_id": "p1"}}"#;
+    refusal(log, &[], &[r#"--post-column, perhaps "properties.post_id""#]);
+    assert_eq!(read(log, &["--post-column", "properties.post_id"]).unwrap(), ["ann|p1|0"]);
+}
