@@ -64,11 +64,11 @@ async fn a_stalled_call_is_ended_by_the_servers_timeout() {
 }
 
 /// Sends `message` as it is, and gives the status.
-async fn send_raw(server: &Server, encoding: &str, message: &bytes::Bytes) -> Status {
+async fn send_raw(server: &Server, path: &str, encoding: &str, message: &bytes::Bytes) -> Status {
     let header = [&[u8::from(encoding != "identity")][..], &(message.len() as u32).to_be_bytes()].concat();
     let frames = [header.into(), message.clone()]
         .map(|data: bytes::Bytes| Ok::<_, Status>(hyper::body::Frame::data(data)));
-    let request = http::Request::post(FILTER)
+    let request = http::Request::post(path)
         .header("content-type", "application/grpc")
         .header("grpc-encoding", encoding);
     let body = tonic::body::Body::new(http_body_util::StreamBody::new(stream::iter(frames)));
@@ -105,11 +105,23 @@ async fn floods_of_empty_ids_and_decompression_bombs_are_refused_under_a_memory_
         ("zstd", zstd_bomb, Code::ResourceExhausted, "size limit"),
     ] {
         let message = message.into();
-        for status in join_all((0..64).map(|_| send_raw(&server, encoding, &message))).await {
+        for status in join_all((0..64).map(|_| send_raw(&server, FILTER, encoding, &message))).await {
             refused(Err::<(), _>(status), code, cause);
         }
     }
     server.client().mark("ann", "", &ids("p1")).await;
+}
+
+#[tokio::test]
+async fn only_admins_restore_takes_a_request_of_over_4_mib() {
+    let (server, message) = (Server::fresh(&[]), vec![0; 5 << 20].into());
+    for (path, code) in [
+        ("/unseen.v1.Admin/Restore", Code::InvalidArgument),
+        ("/unseen.v1.Admin/GetTraffic", Code::OutOfRange),
+        ("/unseen.v1.SeenFilter/Restore", Code::OutOfRange),
+    ] {
+        assert_eq!(send_raw(&server, path, "identity", &message).await.code(), code, "{path}");
+    }
 }
 
 #[tokio::test]
