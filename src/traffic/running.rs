@@ -5,8 +5,8 @@
 
 use super::Tally;
 
-/// So many meet each part of a sketch several times, and take under half a millisecond to count.
-const MOST_WAITING: usize = 4_096;
+/// So many are worth a pass through the sketches, and take about a quarter of a millisecond to count.
+const MOST_WAITING: usize = 2_048;
 
 #[derive(Default)]
 pub struct Running {
@@ -28,11 +28,12 @@ impl Running {
 
     /// With every id so far.
     pub fn tally(&mut self) -> &mut Tally {
-        let mut ids = &self.ids[..];
-        for (len, times) in self.waiting.drain(..) {
-            self.tally.record(ids.split_off(..len).unwrap_or_default(), times);
+        if !self.waiting.is_empty() {
+            let mut ids = &self.ids[..];
+            let next_id = |(len, times)| (ids.split_off(..len).unwrap_or_default(), times);
+            self.tally.record(self.waiting.drain(..).map(next_id));
+            self.ids.clear();
         }
-        self.ids.clear();
         &mut self.tally
     }
 }

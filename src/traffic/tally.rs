@@ -51,10 +51,14 @@ pub struct Tally {
     rough: Vec<u32>,
 }
 
+fn no_counts() -> CountMinSketch<u64> {
+    CountMinSketch::new(ROWS, COLUMNS).expect("the constants are in range")
+}
+
 impl Default for Tally {
     fn default() -> Self {
         Self {
-            counts: CountMinSketch::new(ROWS, COLUMNS).expect("the constants are in range"),
+            counts: no_counts(),
             distinct: HllSketch::new(LOG_REGISTERS, HllType::Hll8).expect("the constant is in range"),
             candidates: HashMap::default(),
             floor: 0,
@@ -71,22 +75,35 @@ pub fn union<'a>(sketches: impl IntoIterator<Item = &'a HllSketch>) -> HllSketch
 }
 
 impl Tally {
-    pub fn record(&mut self, id: &[u8], times: u32) {
+    /// Takes in many ids, each with how many times it came.
+    pub fn record<'a>(&mut self, ids: impl Iterator<Item = (&'a [u8], u32)>) {
         // The sketches hash their input five times, so they get a short one. Raw
         // bytes, because what `Hash` feeds a hasher can change with Rust's version.
-        let hash = xxh3_64(id);
-        let bytes = hash.to_le_bytes();
-        self.counts.update_with_weight(raw_bytes::from_slice(&bytes), times.into());
-        self.distinct.update(raw_bytes::from_slice(&bytes));
+        let ids: Vec<_> = ids.map(|(id, times)| (xxh3_64(id), id, times)).collect();
+        // A new sketch is in the processor's cache, and a merge goes through the old one in order.
+        // Counting straight into that would wait for memory four times for each id.
+        let mut counts = no_counts();
         self.rough.resize(ROUGH_COUNTS, 0);
-        let rough = &mut self.rough[hash as usize % ROUGH_COUNTS];
-        *rough = rough.saturating_add(times);
-        if u64::from(*rough) > self.floor
-            && !self.candidates.contains_key(&hash)
-            && self.count(hash) > self.floor
-        {
-            self.candidates.insert(hash, id.into());
-            self.trim();
+        for &(hash, _, times) in &ids {
+            counts.update_with_weight(raw_bytes::from_slice(&hash.to_le_bytes()), times.into());
+        }
+        _ = self.counts.merge(&counts);
+        // Each of these loops is short enough for its waits to overlap.
+        for (hash, ..) in &ids {
+            self.distinct.update(raw_bytes::from_slice(&hash.to_le_bytes()));
+        }
+        for &(hash, _, times) in &ids {
+            let rough = &mut self.rough[hash as usize % ROUGH_COUNTS];
+            *rough = rough.saturating_add(times);
+        }
+        for (hash, id, _) in ids {
+            if u64::from(self.rough[hash as usize % ROUGH_COUNTS]) > self.floor
+                && !self.candidates.contains_key(&hash)
+                && self.count(hash) > self.floor
+            {
+                self.candidates.insert(hash, id.into());
+                self.trim();
+            }
         }
     }
 
