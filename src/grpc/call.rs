@@ -1,24 +1,23 @@
 //! A call to one of our own services, from its HTTP request to its reply.
 //!
-//! This stands in for tonic's generated servers. They compile tonic's whole machinery once for
-//! each method, though here every message is just its bytes.
+//! This stands in for tonic's generated servers, which decode with prost. That allocates a string for
+//! every id and caps no count: 4 MiB of empty ids would become 48 MiB before we could refuse them.
+//! With the bytes in hand, a handler reads its ids in place (see `wire`).
 
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use futures_util::stream::BoxStream;
-use futures_util::{FutureExt, TryFutureExt};
 use prost::Message;
 use tokio::time::Instant;
-use tonic::codec::CompressionEncoding::{Gzip, Zstd};
-use tonic::server::Grpc;
-use tonic::{Request, Response, Status};
+use tonic::Status;
 
-use super::codec::Codec;
+use super::compression::Compression;
 use super::layers::{Deadline, HttpRequest, ResponseFuture};
 use super::method::{METHODS, method_index};
-use super::status;
+use super::{framing, status};
 use crate::engine::limits::{MAX_MESSAGE_BYTES, MAX_RESTORE_BYTES};
 
 pub struct Call {
@@ -36,9 +35,13 @@ pub trait Methods: Send + Sync {
 }
 
 impl Call {
-    fn of(method: &'static str, request: Request<Bytes>) -> Self {
+    async fn read(request: HttpRequest) -> Result<Self, Status> {
+        let path = request.uri().path();
+        // It goes by the whole path, since any caller can put the name `Restore` under another service.
+        let most = if path == "/unseen.v1.Admin/Restore" { MAX_RESTORE_BYTES } else { MAX_MESSAGE_BYTES };
+        let method = METHODS[method_index(path)];
         let deadline = request.extensions().get().map_or_else(Instant::now, |&Deadline(deadline)| deadline);
-        Self { method, message: request.into_inner(), deadline }
+        Ok(Self { method, message: framing::read(request, most).await?, deadline })
     }
 
     /// For messages without a repeated field, which cannot expand.
@@ -55,19 +58,15 @@ pub fn no_such_method() -> BoxFuture<'static, Reply> {
     std::future::ready(Err(Status::unimplemented("no such method"))).boxed()
 }
 
-/// It goes by the whole path, since any caller can put the name `Restore` under another service.
-fn grpc(path: &str) -> Grpc<Codec> {
-    let most_bytes = if path == "/unseen.v1.Admin/Restore" { MAX_RESTORE_BYTES } else { MAX_MESSAGE_BYTES };
-    Grpc::new(Codec).accept_compressed(Gzip).accept_compressed(Zstd).max_decoding_message_size(most_bytes)
-}
-
 /// Serves a call that has one reply.
 pub fn unary(service: Arc<dyn Methods>, request: HttpRequest) -> ResponseFuture {
     Box::pin(async move {
-        let method = METHODS[method_index(request.uri().path())];
-        let answer = |request| service.answer(Call::of(method, request)).map_ok(Response::new);
-        let mut grpc = grpc(request.uri().path()).send_compressed(Gzip).send_compressed(Zstd);
-        Ok(grpc.unary(tower::service_fn(answer), request).await)
+        let compression = Compression::for_reply(request.headers());
+        let reply = match Call::read(request).await {
+            Ok(call) => service.answer(call).await,
+            Err(status) => Err(status),
+        };
+        Ok(reply.and_then(|message| framing::reply(message, compression)).unwrap_or_else(Status::into_http))
     })
 }
 
@@ -77,8 +76,6 @@ pub fn streaming(
     request: HttpRequest,
 ) -> ResponseFuture {
     Box::pin(async move {
-        let method = METHODS[method_index(request.uri().path())];
-        let answer = |request| std::future::ready(answer(Call::of(method, request)).map(Response::new));
-        Ok(grpc(request.uri().path()).server_streaming(tower::service_fn(answer), request).await)
+        Ok(Call::read(request).await.and_then(answer).map_or_else(Status::into_http, framing::replies))
     })
 }

@@ -83,12 +83,7 @@ pub fn routes(
         reflection(is_sandbox).build_v1alpha()?,
     ));
 
-    Ok(tower::service_fn(move |mut request: HttpRequest| -> ResponseFuture {
-        // Most clients offer gzip unasked, and compressing a reply costs many times
-        // what filtering does. Only a caller that compresses gets it back.
-        if request.headers().get("grpc-encoding").is_none_or(|encoding| encoding == "identity") {
-            request.headers_mut().remove("grpc-accept-encoding");
-        }
+    Ok(tower::service_fn(move |request: HttpRequest| -> ResponseFuture {
         let (engine, traffic, own, health, reflection, reflection_alpha) = &*services;
         let own = engine.get().map(|engine| {
             own.get_or_init(|| {
