@@ -33,13 +33,13 @@ pub struct Written<S = Arc<Stored>> {
 }
 
 /// It has the record, unless its caller asked for [`Admit::Discard`].
-type Answer = Written<Option<Arc<Stored>>>;
+type WrittenOrDiscarded = Written<Option<Arc<Stored>>>;
 
 /// One caller's write, until it is answered.
 struct Waiting {
     ops: Vec<Op>,
     admit: Admit,
-    caller: oneshot::Sender<Result<Answer, Error>>,
+    caller: oneshot::Sender<Result<WrittenOrDiscarded, Error>>,
     /// A write can outlive its call, so the server's limit on calls would not
     /// keep them from piling up behind a disk that has stalled.
     _permit: Option<OwnedSemaphorePermit>,
@@ -116,7 +116,12 @@ impl Engine {
     }
 
     /// The same, for a caller that decides whether the record enters the cache.
-    pub(super) async fn write_with(&self, admit: Admit, key: Key, ops: Vec<Op>) -> Result<Answer, Error> {
+    pub(super) async fn write_with(
+        &self,
+        admit: Admit,
+        key: Key,
+        ops: Vec<Op>,
+    ) -> Result<WrittenOrDiscarded, Error> {
         let (caller, written) = oneshot::channel();
         let permits = if ops.iter().all(is_background) { &self.0.background_writes } else { &self.0.writes };
         let write = Waiting { ops, admit, caller, _permit: permits.clone().acquire_owned().await.ok() };
@@ -206,7 +211,7 @@ impl Turn {
 
     /// Reads, applies and stores, and does so again if another replica came first.
     /// The result has the replies to all `writes`, and no ops.
-    async fn commit(&self, writes: &mut Vec<Waiting>) -> Result<Answer, Error> {
+    async fn commit(&self, writes: &mut Vec<Waiting>) -> Result<WrittenOrDiscarded, Error> {
         let (records, started) = (&self.engine.0.records, Instant::now());
         let admit = writes.iter().map(|write| write.admit).max().unwrap_or(Admit::No);
         let mut in_use = records.last_known(self.key, admit).await?;
@@ -266,7 +271,7 @@ impl Turn {
         Ok(applied)
     }
 
-    fn answer(&self, writes: Vec<Waiting>, all: Answer) {
+    fn answer(&self, writes: Vec<Waiting>, all: WrittenOrDiscarded) {
         let mut replies = all.replies.into_iter();
         for Waiting { ops, caller, .. } in writes {
             let replies: Vec<_> = replies.by_ref().take(ops.len()).collect();

@@ -241,11 +241,7 @@ impl List {
             && run.marks.last() < Some(first)
         {
             run.marks.extend_from_slice(marks);
-            if let [.., before, last] = &self.runs[..]
-                && before.marks.len() <= 2 * last.marks.len()
-            {
-                self.end_with(self.runs.len() - 1, &[]);
-            }
+            self.end_with(self.runs.len() - 1, &[]);
         } else {
             self.end_with(self.runs.len(), marks);
         }
@@ -258,6 +254,10 @@ impl List {
         while kept > 0 && self.runs[kept - 1].marks.len() <= 2 * rest {
             kept -= 1;
             rest += self.runs[kept].marks.len();
+        }
+        if marks.is_empty() && kept + 1 == self.runs.len() {
+            // The last run stays as it is.
+            return;
         }
         let run = Run::new(merged(&self.runs[kept..], marks));
         self.runs.truncate(kept);
